@@ -1,0 +1,37 @@
+# Every target does its own set-up. Tools go in .tools/ and node_modules/, output in build/ and dist/.
+# Each part's rules add themselves to these lists.
+DEMOS :=
+LINTS :=
+TESTS :=
+BENCHES :=
+SOAKS :=
+DISTS :=
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := demo
+.DELETE_ON_ERROR:
+
+TOOLS := $(CURDIR)/.tools
+NEED := $(CURDIR)/scripts/need-packages
+# Each benchmark writes its rows to a file of its own here.
+BENCH_DIR := $(CURDIR)/build/bench
+
+include pool-core/rules.mk
+-include pool-ffi/rules.mk
+-include bindings-python/rules.mk
+-include bindings-node/rules.mk
+-include tests/databases/rules.mk
+
+.PHONY: demo lint test soak dist clean $(DEMOS) $(LINTS) $(TESTS) $(BENCHES) $(SOAKS) $(DISTS)
+demo: $(DEMOS)
+lint: $(LINTS)
+test: $(TESTS)
+soak: $(SOAKS)
+dist: $(DISTS)
+
+$(BENCH_DIR):
+	mkdir -p $@
+
+clean:
+	rm -rf .tools build dist node_modules target

@@ -1,0 +1,92 @@
+//! When creates may be tried after a failure, and when callers should stop waiting for them.
+
+use crate::engine::{Span, Tick};
+use crate::error::{Cause, Fault};
+use crate::event::Hook;
+
+/// Each pause is 80 to 100% of one of these. They reach the default threshold within a third of a
+/// second, and keep an outage to a dozen creates in its first second.
+const PAUSES: [Span; 5] =
+    [Span(12_500_000), Span::millis(31), Span::millis(78), Span::millis(195), LONGEST_PAUSE];
+const LONGEST_PAUSE: Span = Span::millis(250);
+
+pub(super) struct Breaker {
+    threshold: usize,
+    /// Failed rounds in a row.
+    failures: usize,
+    /// Creates that start in one round fail as one, so a burst does not open the breaker by itself.
+    pub round: u32,
+    pub failing_since: Tick,
+    pub retry_at: Tick,
+    /// The hook that failed last. A new resource proves nothing until it has passed that one.
+    blamed: Hook,
+    /// The last failure and its time. Its cause is let go once creates work again.
+    pub last: Option<(Fault, Tick)>,
+}
+
+impl Breaker {
+    pub fn new(threshold: usize) -> Self {
+        Self {
+            threshold,
+            failures: 0,
+            round: 0,
+            failing_since: Tick(0),
+            retry_at: Tick(0),
+            blamed: Hook::Create,
+            last: None,
+        }
+    }
+
+    #[inline]
+    pub fn is_failing(&self) -> bool {
+        self.failures > 0
+    }
+
+    #[inline]
+    pub fn is_open(&self) -> bool {
+        self.failures >= self.threshold
+    }
+
+    pub fn blames(&self, hook: Hook) -> bool {
+        self.is_failing() && self.blamed == hook
+    }
+
+    pub fn cause(&self) -> Option<Cause> {
+        self.last.as_ref().and_then(|(fault, _)| fault.cause.clone())
+    }
+
+    /// Returns the previous cause, for dropping outside the lock.
+    pub fn note(&mut self, fault: Fault, now: Tick) -> Option<Cause> {
+        self.last.replace((fault, now)).and_then(|(fault, _)| fault.cause)
+    }
+
+    pub fn fail(&mut self, round: u32, hook: Hook, now: Tick, jitter: &mut fastrand::Rng) {
+        if round != self.round {
+            return;
+        }
+        if !self.is_failing() {
+            self.failing_since = now;
+        }
+        self.failures += 1;
+        self.blamed = hook;
+        let pause = PAUSES.get(self.failures - 1).filter(|_| !self.is_open());
+        let Span(longest) = *pause.unwrap_or(&LONGEST_PAUSE);
+        self.start_round(now + Span(jitter.u64(longest / 5 * 4..=longest)));
+    }
+
+    pub fn start_round(&mut self, at: Tick) {
+        self.round = self.round.wrapping_add(1);
+        self.retry_at = at;
+    }
+
+    /// A retry has begun. If it hangs, the next is due after the longest pause.
+    pub fn retrying(&mut self, now: Tick) {
+        self.retry_at = now + LONGEST_PAUSE;
+    }
+
+    /// Returns the last cause, for dropping outside the lock.
+    pub fn succeed(&mut self) -> Option<Cause> {
+        self.failures = 0;
+        self.last.as_mut().and_then(|(fault, _)| fault.cause.take())
+    }
+}

@@ -1,0 +1,215 @@
+//! Where idle resources wait, and whether one is fit to lend.
+
+use super::resources::State;
+use super::{Ledger, Step};
+use crate::engine::slots::{Phase, Terms};
+use crate::engine::{SlotId, Span, Tick};
+use crate::event::Reason;
+use crate::options::IdleOrder;
+
+/// Bounds the work of cooling every slot. Beyond this many busy threads, some go through the ledger.
+const MOST_HOT: usize = 128;
+/// How long a passed validation lets `try_acquire` skip the next, which it could never wait for.
+const VOUCHED_FOR: Span = Span::millis(500);
+const SUSPEND_SIZED_JUMP: Span = Span::secs(1);
+
+impl<W: Clone> Ledger<W> {
+    /// Why a resource may not be lent again, whether or not it has been idle.
+    #[inline]
+    pub(super) fn retirement(&self, id: SlotId, now: Tick) -> Option<Reason> {
+        let entry = &self.resources[id];
+        if self.charter.is_closed() {
+            Some(Reason::Closed)
+        } else if entry.serial <= self.retired_through {
+            Some(Reason::Retired)
+        } else if entry.uses >= self.charter.options.max_uses as u64 {
+            Some(Reason::MaxUses)
+        } else if now >= entry.expires {
+            Some(Reason::MaxLifetime)
+        } else if self.resources.live() > self.limits.max_size {
+            Some(Reason::Surplus)
+        } else {
+            None
+        }
+    }
+
+    #[inline]
+    pub(super) fn idle_expiry(&self, id: SlotId) -> Tick {
+        if self.resources.live() > self.limits.min_size {
+            self.resources[id].used_at + self.charter.options.idle_timeout
+        } else {
+            Tick::NEVER
+        }
+    }
+
+    /// Retires an idle resource that is in the ledger's hands, if its time has come.
+    #[inline]
+    pub(super) fn retire_if_stale(&mut self, id: SlotId, step: &mut Step<'_, W>) -> bool {
+        let reason = self.staleness(id, self.latest(step));
+        reason.map(|reason| self.retire(id, reason, step)).is_some()
+    }
+
+    #[inline]
+    pub(super) fn staleness(&self, id: SlotId, now: Tick) -> Option<Reason> {
+        self.retirement(id, now).or((now >= self.idle_expiry(id)).then_some(Reason::IdleTimeout))
+    }
+
+    pub(super) fn is_suspect(&self, id: SlotId) -> bool {
+        self.resources[id].trusted_in != self.suspicions
+    }
+
+    #[inline]
+    pub(super) fn needs_validation(&self, id: SlotId, step: &mut Step<'_, W>) -> bool {
+        self.charter.hooks.validate
+            && (self.is_suspect(id)
+                || self.latest(step) - self.resources[id].trusted_at
+                    >= self.charter.options.validate_after)
+    }
+
+    #[inline]
+    pub(super) fn trust(&mut self, id: SlotId, now: Tick) {
+        let entry = &mut self.resources[id];
+        (entry.trusted_in, entry.trusted_at) = (self.suspicions, now);
+    }
+
+    /// Makes every resource that is idle now need validation before its next loan.
+    pub(super) fn suspect_idle(&mut self, step: &mut Step<'_, W>) {
+        if self.charter.hooks.validate {
+            self.cool_all(step);
+            self.suspicions += 1;
+        }
+    }
+
+    /// The monotonic clocks stop while a machine sleeps, though its connections go on ageing.
+    fn notice_suspend(&mut self, step: &mut Step<'_, W>) {
+        let offset = step.wall_offset();
+        let before = self.wall_offset.replace(offset);
+        if before.is_some_and(|before| before.abs_diff(offset) > SUSPEND_SIZED_JUMP.0) {
+            self.suspect_idle(step);
+        }
+    }
+
+    /// Takes an idle resource that can be lent as it is. If there is none, no slot is left hot.
+    #[inline]
+    pub(super) fn take_ready(&mut self, can_wait: bool, step: &mut Step<'_, W>) -> Option<SlotId> {
+        if self.hot.is_empty() && self.shelf.len() == 0 {
+            return None;
+        }
+        if self.charter.hooks.validate {
+            self.notice_suspend(step);
+        }
+        while let Some(id) = self.hot.pop_back() {
+            if self.cool(id) && !self.retire_if_stale(id, step) {
+                if !self.needs_validation(id, step) {
+                    return Some(id);
+                }
+                self.shelve(id, step);
+            }
+        }
+        self.take_from_shelf(can_wait, step)
+    }
+
+    fn take_from_shelf(&mut self, can_wait: bool, step: &mut Step<'_, W>) -> Option<SlotId> {
+        let newest = self.fresh_on_shelf(IdleOrder::Recent, step)?;
+        let entry = &self.resources[newest];
+        let is_vouched = !can_wait
+            && entry.vouched
+            && !self.is_suspect(newest)
+            && self.latest(step) - entry.trusted_at < VOUCHED_FOR;
+        if !is_vouched && self.needs_validation(newest, step) {
+            return None;
+        }
+        self.shelf.remove(newest);
+        if self.charter.options.idle_order == IdleOrder::Fifo
+            && let Some(oldest) = self.fresh_on_shelf(IdleOrder::Fifo, step)
+        {
+            self.shelf.remove(oldest);
+            if !self.needs_validation(oldest, step) {
+                self.shelve(newest, step);
+                return Some(oldest);
+            }
+            // It keeps its turn for a later caller, so that this one need not wait.
+            self.start_validation(oldest, false, step);
+        }
+        Some(newest)
+    }
+
+    /// The resource at one end of the shelf, after retiring those there whose time has come.
+    pub(super) fn fresh_on_shelf(
+        &mut self,
+        end: IdleOrder,
+        step: &mut Step<'_, W>,
+    ) -> Option<SlotId> {
+        loop {
+            let id = if end == IdleOrder::Fifo { self.shelf.first() } else { self.shelf.last() }?;
+            let Some(reason) = self.staleness(id, self.latest(step)) else { return Some(id) };
+            self.shelf.remove(id);
+            self.retire(id, reason, step);
+        }
+    }
+
+    pub(super) fn shelve(&mut self, id: SlotId, step: &mut Step<'_, W>) {
+        self.resources.set_state(id, State::Idle);
+        let entry = &self.resources[id];
+        self.shelf.insert(id, (entry.trusted_in, entry.trusted_at));
+        self.sweep_by(self.idle_deadline(id), step);
+        self.watch_surplus(step);
+    }
+
+    /// Puts away a resource that has just been returned sound, where the fast path finds it.
+    #[inline]
+    pub(super) fn heat(&mut self, id: SlotId, step: &mut Step<'_, W>) {
+        if !self.charter.allows_hot {
+            return self.shelve(id, step);
+        }
+        if self.hot.len() == MOST_HOT
+            && let Some(coldest) = self.hot.pop_front()
+            && self.cool(coldest)
+        {
+            self.shelve(coldest, step);
+        }
+        let entry = &mut self.resources[id];
+        let expires = entry.expires;
+        entry.hot_generation = entry.slot.heat(Terms {
+            until: Tick(expires.0 - self.charter.lag.0.min(expires.0))
+                .min(self.overtaking_until.unwrap_or(Tick::NEVER)),
+            // The last loan is left to the ledger, so that its release retires the resource.
+            loans: self.charter.options.max_uses as u64 - entry.uses - 1,
+            contested: self.overtaking_until.is_some(),
+        });
+        entry.slot.remember(self.charter.id);
+        self.resources.set_state(id, State::Hot);
+        self.hot.push_back(id);
+        self.sweep_by(expires, step);
+        self.watch_loans(id, step);
+        self.watch_surplus(step);
+    }
+
+    /// Takes back a slot that has been removed from `hot`. Returns whether it was idle, in which case
+    /// it is now in the ledger's hands.
+    #[inline]
+    pub(super) fn cool(&mut self, id: SlotId) -> bool {
+        let entry = &mut self.resources[id];
+        let seen = entry.slot.cool();
+        let claims = seen.generation() - entry.hot_generation;
+        if claims > 0 {
+            let stamp = entry.slot.stamp();
+            entry.uses += claims;
+            (entry.used_at, entry.trusted_at) = (stamp, stamp);
+            self.totals.acquired += claims;
+            self.last_sound_return = self.last_sound_return.max(stamp);
+        }
+        let is_idle = seen.phase() == Phase::Idle;
+        self.resources.set_state(id, if is_idle { State::Idle } else { State::Lent });
+        is_idle
+    }
+
+    /// Afterwards the ledger knows the state of every resource, and hears of every change.
+    pub(super) fn cool_all(&mut self, step: &mut Step<'_, W>) {
+        while let Some(id) = self.hot.pop_front() {
+            if self.cool(id) {
+                self.shelve(id, step);
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! Who gets a resource, and in what order.
+
+use super::resources::State;
+use super::waiters::{Goal, Waiter};
+use super::{Ledger, Step};
+use crate::engine::slots::identify;
+use crate::engine::{Acquired, Borrower, Loan, Outcome, Request, SlotId, Span, Ticket};
+use crate::error::Error;
+
+/// How long after a thread's arrival running threads may overtake it. Handing every release to a
+/// sleeping thread would cost a context switch each time.
+const OVERTAKING: Span = Span::millis(1);
+
+impl<W: Clone> Ledger<W> {
+    #[inline]
+    pub fn acquire(
+        &mut self,
+        request: &Request,
+        name: impl FnOnce() -> W,
+        step: &mut Step<'_, W>,
+    ) -> Result<Acquired, Error> {
+        let borrower = identify(request.borrower);
+        if let Some(loan) = self.lend_at_once(&borrower, true, step)? {
+            return Ok(Acquired::Lent(loan));
+        }
+        if request.resume.is_none() && self.is_queue_full() {
+            return Err(self.queue_full());
+        }
+        let now = step.now();
+        let timeout = request.timeout.or(self.charter.options.acquire_timeout);
+        let (arrival, deadline) = match request.resume {
+            Some(earlier) => (earlier.arrival, earlier.deadline),
+            None => (self.waiters.arrive(now), now + timeout),
+        };
+        if self.breaker.is_open() {
+            self.admit_past_breaker(step)?;
+        }
+        let (name, goal) = (name(), Goal::Loan);
+        let waiter = Waiter { name, goal, borrower, since: now, was_nudged: false, serial: 0 };
+        let ticket = self.waiters.insert(waiter, request.priority, arrival, deadline);
+        self.totals.waited += u64::from(request.resume.is_none());
+        self.end_overtaking();
+        self.tick_by(deadline, step);
+        Ok(Acquired::Queued(ticket))
+    }
+
+    pub fn try_acquire(
+        &mut self,
+        borrower: &Borrower,
+        step: &mut Step<'_, W>,
+    ) -> Result<Option<Loan>, Error> {
+        let loan = self.lend_at_once(&identify(*borrower), false, step)?;
+        if loan.is_none() && self.waiters.queued() == 0 {
+            self.supply_for(1, step);
+        }
+        Ok(loan)
+    }
+
+    #[inline]
+    fn lend_at_once(
+        &mut self,
+        borrower: &Borrower,
+        can_wait: bool,
+        step: &mut Step<'_, W>,
+    ) -> Result<Option<Loan>, Error> {
+        if self.charter.is_closed() {
+            return Err(self.closed());
+        }
+        if let Some(until) = self.overtaking_until {
+            if !borrower.is_thread || step.now() >= until {
+                self.end_overtaking();
+                self.serve(step);
+            }
+        } else if self.waiters.queued() > 0 {
+            return Ok(None);
+        }
+        Ok(self.take_ready(can_wait, step).map(|id| {
+            self.resources[id].slot.remember(self.charter.id);
+            self.lend(id, borrower, step)
+        }))
+    }
+
+    /// Callers for whom the pool has room are waiting for their own resource, not for each other.
+    #[inline]
+    fn is_queue_full(&self) -> bool {
+        let room = self.limits.max_size.saturating_sub(self.resources.count(State::Lent));
+        self.waiters.queued() >= self.charter.options.max_waiters.saturating_add(room)
+    }
+
+    #[inline]
+    fn lend(&mut self, id: SlotId, borrower: &Borrower, step: &mut Step<'_, W>) -> Loan {
+        self.resources.set_state(id, State::Lent);
+        self.totals.acquired += 1;
+        self.watch_loans(id, step);
+        let entry = &mut self.resources[id];
+        entry.uses += 1;
+        entry.vouched = false;
+        entry.slot.lend(borrower, step.earliest())
+    }
+
+    /// Lends a resource that is fit and in the ledger's hands to the waiter at `index`.
+    #[inline]
+    pub(super) fn grant(&mut self, id: SlotId, index: u32, step: &mut Step<'_, W>) {
+        let waiter = self.dequeue(index, step);
+        let loan = self.lend(id, &waiter.borrower, step);
+        step.effects.wakes.push((waiter.name, Outcome::Lent(loan)));
+    }
+
+    /// Finds a place for a resource that has just come back fit to lend.
+    #[inline]
+    pub(super) fn offer(&mut self, id: SlotId, step: &mut Step<'_, W>) {
+        match self.waiters.first() {
+            Some(first) if !self.allow_overtaking(first, step) => self.grant(id, first, step),
+            _ => self.heat(id, step),
+        }
+    }
+
+    /// Whether running threads may go before the first waiter, which is then woken to stop them.
+    #[inline]
+    fn allow_overtaking(&mut self, first: u32, step: &mut Step<'_, W>) -> bool {
+        if !self.waiters.get_mut(first).borrower.is_thread {
+            return false;
+        }
+        let until = self.waiters.arrival(first) + OVERTAKING;
+        if step.now() >= until {
+            return false;
+        }
+        let waiter = self.waiters.get_mut(first);
+        if !waiter.was_nudged {
+            waiter.was_nudged = true;
+            step.effects.nudge = Some(waiter.name.clone());
+            self.overtaking_until = Some(until);
+        }
+        self.overtaking_until.is_some()
+    }
+
+    #[inline]
+    pub fn end_overtaking(&mut self) {
+        self.overtaking_until = None;
+    }
+
+    /// Hands whatever is ready to whoever is waiting.
+    #[inline]
+    pub(super) fn serve(&mut self, step: &mut Step<'_, W>) {
+        if self.overtaking_until.is_some_and(|until| step.now() < until) {
+            return;
+        }
+        self.end_overtaking();
+        while self.waiters.queued() > 0
+            && let Some(id) = self.take_ready(true, step)
+        {
+            let first = self.waiters.first().expect("someone is queued");
+            self.grant(id, first, step);
+        }
+    }
+
+    /// How many callers need a resource to be got ready.
+    #[inline]
+    pub(super) fn demand(&self) -> usize {
+        if self.overtaking_until.is_some() { 0 } else { self.waiters.queued() }
+    }
+
+    #[inline]
+    pub(super) fn dequeue(&mut self, index: u32, step: &mut Step<'_, W>) -> Waiter<W> {
+        let waiter = self.waiters.remove(index);
+        if waiter.goal == Goal::Loan {
+            self.add_wait(step.now() - waiter.since);
+            self.end_overtaking();
+        }
+        waiter
+    }
+
+    pub(super) fn fail(&mut self, index: u32, error: Error, step: &mut Step<'_, W>) {
+        let waiter = self.dequeue(index, step);
+        step.effects.wakes.push((waiter.name, Outcome::Failed(error)));
+    }
+
+    pub fn cancel(&mut self, ticket: Ticket, step: &mut Step<'_, W>) -> Option<W> {
+        self.waiters.holds(ticket).then(|| self.give_up(ticket.index, step).name)
+    }
+
+    pub(super) fn give_up(&mut self, index: u32, step: &mut Step<'_, W>) -> Waiter<W> {
+        let waiter = self.dequeue(index, step);
+        if waiter.goal == Goal::Loan {
+            self.supply.stop_counting_beyond(self.waiters.queued());
+        }
+        waiter
+    }
+}

@@ -1,0 +1,348 @@
+//! Every decision that a pool makes, for drivers to carry out. Programs use [`Pool`](crate::Pool).
+//!
+//! The engine starts no thread and calls no user code. A driver tells it what happened and carries
+//! out the [`Effects`] that come back:
+//!
+//! | To | the driver calls |
+//! |---|---|
+//! | borrow | [`claim`](Engine::claim), and if that gives nothing [`acquire`](Engine::acquire) or [`try_acquire`](Engine::try_acquire) |
+//! | check a loan with `is_broken` | [`approve`](Engine::approve); or [`reject`](Engine::reject), then borrows again with [`Request::resume`] |
+//! | stop waiting | [`cancel`](Engine::cancel); if too late, [`give_back`](Engine::give_back) what arrives |
+//! | end a loan | [`release`](Engine::release); if asked to, runs the hooks and calls [`returned`](Engine::returned) |
+//! | report a [`Job`] | [`created`](Engine::created) or [`finished`](Engine::finished) |
+//! | keep time | [`tick`](Engine::tick), at [`next_tick`](Engine::next_tick) |
+//!
+//! In a forked child the engine starts again, empty. It ignores inherited loans and jobs; the driver
+//! must forget its tickets.
+
+mod arena;
+mod clock;
+mod effects;
+mod ledger;
+mod ordered;
+mod request;
+mod slots;
+mod sync;
+
+pub use crate::error::Fault;
+pub use crate::options::{Dialect, Options, Value};
+pub use crate::per_process::PerProcess;
+pub use clock::{Clock, SystemClock, Tick};
+pub use effects::{Created, Effects, Job, Outcome};
+pub use request::{Borrower, CloseWait, Ending, Request, Ticket, Timeout};
+pub use slots::{Loan, Returning, Site, SlotId};
+
+pub(crate) use clock::Span;
+pub(crate) use slots::{PoolId, claim};
+
+use crate::{CloseReport, Error, ResourceInfo, Stats};
+use ledger::{Charter, Ledger, Step};
+use std::sync::{Arc, PoisonError};
+use sync::{Mutex, MutexGuard};
+
+/// Which optional hooks a pool has. Whether there is a `reset` is told with each [`Created`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Hooks {
+    /// There is a `validate`.
+    pub validate: bool,
+    /// There is an `is_broken`.
+    pub is_broken: bool,
+    /// There is an `abort`.
+    pub abort: bool,
+    /// Resources outlive `destroy`, so `abort` may safely run beside a `destroy` that hangs.
+    pub garbage_collected: bool,
+}
+
+/// The answer to [`Engine::acquire`].
+#[derive(Debug)]
+#[must_use]
+pub enum Acquired {
+    /// A resource was ready.
+    Lent(Loan),
+    /// The caller must wait for its [`Outcome`].
+    Queued(Ticket),
+}
+
+/// The answer to [`Engine::release`].
+#[derive(Debug)]
+#[must_use]
+pub enum Released {
+    /// The pool has the resource.
+    Done,
+    /// The loan was not current; nothing changed.
+    Stale,
+    /// Run `is_broken` if there is one, then `reset` if it [`resets`](Returning::resets).
+    Inspect(Returning),
+}
+
+/// What `is_broken` and `reset` made of a returning resource.
+#[derive(Debug)]
+pub enum Verdict {
+    /// Both passed.
+    Sound,
+    /// `is_broken` said yes, or failed in this way.
+    Broken(Option<Fault>),
+    /// `reset` failed.
+    ResetFailed(Fault),
+}
+
+/// One pool's decisions. `W` is the driver's name for a waiter; it is made and cloned under the
+/// engine's lock, so doing that must run no user code.
+pub struct Engine<W, C = SystemClock> {
+    id: PoolId,
+    clock: C,
+    charter: Arc<Charter>,
+    ledger: PerProcess<Mutex<Ledger<W>>>,
+}
+
+impl<W: Clone> Engine<W> {
+    /// An empty pool on the system's clock. Fails if the options contradict each other.
+    pub fn new(options: Options, hooks: Hooks) -> Result<Self, Error> {
+        Self::with_clock(options, hooks, SystemClock, None)
+    }
+}
+
+impl<W: Clone, C: Clock> Engine<W, C> {
+    /// An empty pool on any clock. A `seed` makes its jitter repeatable.
+    pub fn with_clock(
+        options: Options,
+        hooks: Hooks,
+        clock: C,
+        seed: Option<u64>,
+    ) -> Result<Self, Error> {
+        let charter = Arc::new(Charter::new(options, hooks, clock.lag(), seed)?);
+        let ledger = PerProcess::new(Mutex::new(Ledger::new(&charter)));
+        Ok(Self { id: charter.id, clock, charter, ledger })
+    }
+
+    #[inline]
+    fn ledger(&self) -> MutexGuard<'_, Ledger<W>> {
+        let ledger = self.ledger.get(|| Mutex::new(Ledger::new(&self.charter)));
+        ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Applies one event, then whatever follows from it.
+    #[inline]
+    fn step<T>(
+        &self,
+        effects: &mut Effects<W>,
+        event: impl FnOnce(&mut Ledger<W>, &mut Step<'_, W>) -> T,
+    ) -> T {
+        let mut ledger = self.ledger();
+        let mut step = Step::new(&self.clock, effects);
+        let result = event(&mut ledger, &mut step);
+        ledger.settle(&mut step);
+        result
+    }
+
+    pub(crate) fn id(&self) -> PoolId {
+        self.id
+    }
+
+    /// The options that the pool was made with.
+    pub fn options(&self) -> &Options {
+        &self.charter.options
+    }
+
+    /// The engine's clock.
+    pub fn clock(&self) -> &C {
+        &self.clock
+    }
+
+    /// The fast path of borrowing: no lock, allocation or effect.
+    #[inline]
+    pub fn claim(&self, borrower: &Borrower) -> Option<Loan> {
+        claim(self.id, borrower, &self.clock)
+    }
+
+    /// Lends a resource or queues the caller, whose name `waiter` gives only if it is needed.
+    #[inline]
+    pub fn acquire(
+        &self,
+        request: &Request,
+        waiter: impl FnOnce() -> W,
+        effects: &mut Effects<W>,
+    ) -> Result<Acquired, Error> {
+        self.step(effects, |ledger, step| ledger.acquire(request, waiter, step))
+    }
+
+    /// Lends a resource if one is ready, and otherwise starts getting one ready.
+    pub fn try_acquire(
+        &self,
+        borrower: &Borrower,
+        effects: &mut Effects<W>,
+    ) -> Result<Option<Loan>, Error> {
+        self.step(effects, |ledger, step| ledger.try_acquire(borrower, step))
+    }
+
+    /// A thread that was nudged has woken. Its loan, if any, comes through `effects`.
+    pub fn nudged(&self, effects: &mut Effects<W>) {
+        self.step(effects, |ledger, _| ledger.end_overtaking());
+    }
+
+    /// Ends a wait, and returns its waiter. `None` means that its [`Outcome`] was already issued.
+    pub fn cancel(&self, ticket: Ticket, effects: &mut Effects<W>) -> Option<W> {
+        self.step(effects, |ledger, step| ledger.cancel(ticket, step))
+    }
+
+    /// `is_broken` passed a loan that was waited for. Other loans need no approval.
+    pub fn approve(&self, loan: Loan, effects: &mut Effects<W>) {
+        if loan.is_current() {
+            self.step(effects, |ledger, step| ledger.approve(loan, step));
+        }
+    }
+
+    /// `is_broken` said yes to a new loan, or failed with `fault`.
+    pub fn reject(&self, loan: Loan, fault: Option<Fault>, effects: &mut Effects<W>) {
+        if let Some(returning) = loan.seize(&self.clock) {
+            self.step(effects, |ledger, step| ledger.reject(returning, fault, step));
+        }
+    }
+
+    /// Undoes a loan that its caller never saw. No hook runs, and it does not count as a use.
+    pub fn give_back(&self, loan: Loan, effects: &mut Effects<W>) {
+        if let Some(returning) = loan.seize(&self.clock) {
+            self.step(effects, |ledger, step| ledger.give_back(returning, step));
+        }
+    }
+
+    /// A lease was collected unreleased: reports it and frees its slot, without destroying the
+    /// resource, which someone may still hold. Returns whether the loan was current.
+    pub fn abandon(&self, loan: Loan, effects: &mut Effects<W>) -> bool {
+        let returning = loan.seize(&self.clock);
+        returning.map(|it| self.step(effects, |ledger, step| ledger.abandon(it, step))).is_some()
+    }
+
+    /// Ends a loan of this engine's. For a clean ending, try [`Loan::restore`] first.
+    #[inline]
+    pub fn release(&self, loan: Loan, ending: Ending, effects: &mut Effects<W>) -> Released {
+        let Some(returning) = loan.seize(&self.clock) else { return Released::Stale };
+        match Self::triage(returning, ending) {
+            Ok(returning) => Released::Inspect(returning),
+            Err(uninspected) => {
+                self.take_back(uninspected, ending, effects);
+                Released::Done
+            }
+        }
+    }
+
+    /// `Ok` if hooks must see the resource; otherwise it goes straight to `take_back`.
+    #[inline]
+    pub(crate) fn triage(mut returning: Returning, ending: Ending) -> Result<Returning, Returning> {
+        returning.failed = ending == Ending::Error;
+        match ending {
+            Ending::Clean if returning.is_inspected() => Ok(returning),
+            Ending::Error if returning.resets() => Ok(returning),
+            _ => Err(returning),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn take_back(&self, returning: Returning, ending: Ending, effects: &mut Effects<W>) {
+        self.step(effects, |ledger, step| ledger.take_back(returning, ending, step));
+    }
+
+    /// When the `reset` of a resource that has just begun returning counts as stuck.
+    #[inline]
+    pub fn reset_deadline(&self, returning: &Returning) -> Tick {
+        returning.slot.stamp() + self.charter.options.hook_timeout
+    }
+
+    /// The hooks that [`Released::Inspect`] asked for have ended.
+    #[inline]
+    pub fn returned(&self, mut returning: Returning, verdict: Verdict, effects: &mut Effects<W>) {
+        if returning.slot.is_inherited() {
+            return;
+        }
+        if let Verdict::Sound = verdict {
+            let Err(cold) = returning.restore(&self.clock) else { return };
+            returning = cold;
+        }
+        self.step(effects, |ledger, step| ledger.returned(returning, verdict, step));
+    }
+
+    /// A `create` job has ended.
+    pub fn created(&self, job: Job, result: Result<Created, Fault>, effects: &mut Effects<W>) {
+        if !job.slot.is_inherited() {
+            self.step(effects, |ledger, step| ledger.created(job, result, step));
+        }
+    }
+
+    /// A `validate`, `destroy` or `abort` job has ended. A host that finds resources by [`SlotId`]
+    /// must forget a destroyed one first, since the effects may reuse its id.
+    pub fn finished(&self, job: Job, result: Result<(), Fault>, effects: &mut Effects<W>) {
+        if !job.slot.is_inherited() {
+            self.step(effects, |ledger, step| ledger.finished(job, result, step));
+        }
+    }
+
+    /// When [`tick`](Self::tick) is next needed; [`Tick::NEVER`] if the timer can stop.
+    pub fn next_tick(&self) -> Tick {
+        self.ledger().next_tick()
+    }
+
+    /// Does whatever is due, and always moves the timer. Calling it early is harmless.
+    pub fn tick(&self, effects: &mut Effects<W>) {
+        self.step(effects, Ledger::tick);
+    }
+
+    /// Starts `min_size` resources, at least one. `None` means that they already exist.
+    pub fn open(
+        &self,
+        timeout: Timeout,
+        waiter: impl FnOnce() -> W,
+        effects: &mut Effects<W>,
+    ) -> Result<Option<Ticket>, Error> {
+        self.step(effects, |ledger, step| ledger.open(timeout, waiter, step))
+    }
+
+    /// Changes the sizes that are given, and the defaults that derive from them.
+    pub fn resize(
+        &self,
+        max_size: Option<Value<'_>>,
+        min_size: Option<Value<'_>>,
+        effects: &mut Effects<W>,
+    ) -> Result<(), Error> {
+        let options = self.options();
+        let max_size = max_size.map(|value| options.size("max_size", value, 1)).transpose()?;
+        let min_size = min_size.map(|value| options.size("min_size", value, 0)).transpose()?;
+        self.step(effects, |ledger, step| ledger.resize(min_size, max_size, step))
+    }
+
+    /// Retires every resource that exists or is being made; the lent ones when they return.
+    pub fn retire_all(&self, effects: &mut Effects<W>) {
+        self.step(effects, Ledger::retire_all);
+    }
+
+    /// Closes the pool without waiting.
+    pub fn begin_close(&self, effects: &mut Effects<W>) {
+        self.step(effects, Ledger::begin_close);
+    }
+
+    /// Closes the pool. `Ok` is the report, if there is nothing to wait for; otherwise it comes as
+    /// the ticket's [`Outcome::Closed`].
+    pub fn close(
+        &self,
+        until: CloseWait,
+        timeout: Timeout,
+        waiter: impl FnOnce() -> W,
+        effects: &mut Effects<W>,
+    ) -> Result<CloseReport, Ticket> {
+        self.step(effects, |ledger, step| ledger.close(until, timeout, waiter, step))
+    }
+
+    /// Whether the pool has been closed.
+    pub fn is_closed(&self) -> bool {
+        self.charter.is_closed()
+    }
+
+    /// The counts and totals.
+    pub fn stats(&self) -> Stats {
+        self.ledger().stats()
+    }
+
+    /// One row for each resource, oldest first.
+    pub fn snapshot(&self) -> Vec<ResourceInfo> {
+        self.ledger().snapshot(self.clock.now())
+    }
+}

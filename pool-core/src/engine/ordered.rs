@@ -1,0 +1,98 @@
+//! A priority queue of small ids that costs O(1) when keys arrive in order, as they nearly always do.
+
+use std::collections::BTreeSet;
+
+const END: u32 = u32::MAX;
+/// In `prev`: the id is among the stragglers.
+const STRAGGLER: u32 = u32::MAX - 1;
+
+#[derive(Clone, Copy)]
+struct Link<K> {
+    key: K,
+    prev: u32,
+    next: u32,
+}
+
+/// Ids whose keys arrived in order form a linked run; the others go to a tree.
+pub(super) struct Ordered<K> {
+    links: Vec<Link<K>>,
+    head: u32,
+    tail: u32,
+    stragglers: BTreeSet<(K, u32)>,
+    len: usize,
+}
+
+impl<K: Copy + Ord> Ordered<K> {
+    pub fn new() -> Self {
+        Self { links: Vec::new(), head: END, tail: END, stragglers: BTreeSet::new(), len: 0 }
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn key(&self, id: u32) -> K {
+        self.links[id as usize].key
+    }
+
+    /// `id` must not be in the queue.
+    #[inline]
+    pub fn insert(&mut self, id: u32, key: K) {
+        let mut link = Link { key, prev: self.tail, next: END };
+        if self.links.len() <= id as usize {
+            self.grow(id, link);
+        }
+        match self.links.get_mut(self.tail as usize) {
+            Some(tail) if key < tail.key => {
+                link.prev = STRAGGLER;
+                self.stragglers.insert((key, id));
+            }
+            Some(tail) => (tail.next, self.tail) = (id, id),
+            None => (self.head, self.tail) = (id, id),
+        }
+        self.links[id as usize] = link;
+        self.len += 1;
+    }
+
+    #[cold]
+    fn grow(&mut self, id: u32, filler: Link<K>) {
+        let len = id as usize + growth(id as usize);
+        self.links.reserve_exact(len - self.links.len());
+        self.links.resize(len, filler);
+    }
+
+    /// `id` must be in the queue.
+    #[inline]
+    pub fn remove(&mut self, id: u32) {
+        let Link { key, prev, next } = self.links[id as usize];
+        self.len -= 1;
+        if prev == STRAGGLER {
+            self.stragglers.remove(&(key, id));
+            return;
+        }
+        *self.links.get_mut(prev as usize).map_or(&mut self.head, |link| &mut link.next) = next;
+        *self.links.get_mut(next as usize).map_or(&mut self.tail, |link| &mut link.prev) = prev;
+    }
+
+    #[inline]
+    pub fn first(&self) -> Option<u32> {
+        let head = self.links.get(self.head as usize).map(|link| (link.key, self.head));
+        if self.stragglers.is_empty() {
+            return head.map(|(_, id)| id);
+        }
+        head.into_iter().chain(self.stragglers.first().copied()).min().map(|(_, id)| id)
+    }
+
+    #[inline]
+    pub fn last(&self) -> Option<u32> {
+        let tail = self.links.get(self.tail as usize).map(|link| (link.key, self.tail));
+        tail.max(self.stragglers.last().copied()).map(|(_, id)| id)
+    }
+}
+
+/// Tables grow by an eighth, not by doubling, to keep the memory per entry near its size.
+pub(super) fn growth(len: usize) -> usize {
+    len / 8 + 4
+}

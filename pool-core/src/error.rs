@@ -1,0 +1,109 @@
+//! What callers are told when the pool cannot serve them, and what hooks tell the pool.
+
+use crate::text::Plain;
+use std::fmt;
+use std::sync::Arc;
+
+/// A hook's own error, shared between everyone who is told of it.
+pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
+
+/// Why a call failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// Nothing became free before the deadline.
+    AcquireTimeout,
+    /// `max_waiters` callers were already waiting.
+    QueueFull,
+    /// Creates keep failing, and the breaker is open.
+    Unavailable,
+    /// The pool was closed.
+    PoolClosed,
+    /// The lease was released, or inherited through a fork.
+    StaleLease,
+    /// A bad option, or misuse.
+    Config,
+}
+
+/// A failed call. Its message says what the pool was doing, and its `source` is the factory's own
+/// error where one is to blame.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    cause: Option<Cause>,
+}
+
+impl fmt::Display for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+// By hand, since a derived `source` would be the `Arc`, which does not downcast to the hook's type.
+impl std::error::Error for Details {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.as_deref().map(|cause| cause as _)
+    }
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: String, cause: Option<Cause>) -> Self {
+        Self(Box::new(Details { kind, message, cause }))
+    }
+
+    /// A [`ErrorKind::Config`] error, for misuse that only one host can commit.
+    pub fn config(message: impl AsRef<str>) -> Self {
+        Self::new(ErrorKind::Config, Plain(message.as_ref()).to_string(), None)
+    }
+
+    /// The error for using a lease that is no longer current.
+    pub fn stale_lease() -> Self {
+        let message = "this lease was already released, or was inherited through a fork; \
+                       acquire a new one";
+        Self::new(ErrorKind::StaleLease, message.into(), None)
+    }
+
+    /// Why the call failed.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// One line of plain text.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The factory's own error, where one is to blame.
+    pub fn cause(&self) -> Option<&Cause> {
+        self.0.cause.as_ref()
+    }
+}
+
+/// How a hook failed. The text is rendered up front, so that no user code runs under the pool's lock.
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub(crate) text: String,
+    pub(crate) cause: Option<Cause>,
+}
+
+impl Fault {
+    /// A hook raised `cause`.
+    pub fn raised(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        let cause = Cause::from(cause.into());
+        Self { text: Plain(cause.to_string().trim_end()).to_string(), cause: Some(cause) }
+    }
+
+    /// `validate` or `reset` answered no, without raising.
+    pub fn refused() -> Self {
+        Self::said("it rejected the resource")
+    }
+
+    /// A failure that has only a description.
+    pub fn said(text: &str) -> Self {
+        Self { text: Plain(text).to_string(), cause: None }
+    }
+}

@@ -1,0 +1,140 @@
+//! What the pool tells `on_event`.
+
+use crate::error::Cause;
+use crate::stats::Holder;
+use std::fmt;
+
+/// One of the caller's callbacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Hook {
+    Create,
+    Destroy,
+    Validate,
+    Reset,
+    IsBroken,
+    Abort,
+}
+
+impl Hook {
+    /// The hook's name in snake case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Destroy => "destroy",
+            Self::Validate => "validate",
+            Self::Reset => "reset",
+            Self::IsBroken => "is_broken",
+            Self::Abort => "abort",
+        }
+    }
+}
+
+/// Why a resource was destroyed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// Its holder discarded it.
+    Discarded,
+    /// Its scope was interrupted, so a reply may still be on its way.
+    Interrupted,
+    /// Its scope failed, and there is no `reset` to clean it.
+    Dirty,
+    /// `is_broken` said so, or failed.
+    Broken,
+    /// `validate` rejected it.
+    ValidateFailed,
+    /// `reset` failed.
+    ResetFailed,
+    /// `validate` or `reset` ran past `hook_timeout`.
+    HookTimeout,
+    /// It was unused for `idle_timeout`.
+    IdleTimeout,
+    /// It reached `max_lifetime`.
+    MaxLifetime,
+    /// It served `max_uses` loans.
+    MaxUses,
+    /// More than `max_idle` were idle.
+    MaxIdle,
+    /// There was no room for it, after a resize or a late create.
+    Surplus,
+    /// `retire_all` was called.
+    Retired,
+    /// The pool closed.
+    Closed,
+}
+
+impl Reason {
+    /// A stable name in snake case, fit for a metric's label.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Discarded => "discarded",
+            Self::Interrupted => "interrupted",
+            Self::Dirty => "dirty",
+            Self::Broken => "broken",
+            Self::ValidateFailed => "validate_failed",
+            Self::ResetFailed => "reset_failed",
+            Self::HookTimeout => "hook_timeout",
+            Self::IdleTimeout => "idle_timeout",
+            Self::MaxLifetime => "max_lifetime",
+            Self::MaxUses => "max_uses",
+            Self::MaxIdle => "max_idle",
+            Self::Surplus => "surplus",
+            Self::Retired => "retired",
+            Self::Closed => "closed",
+        }
+    }
+}
+
+/// What happened.
+#[derive(Clone, Debug)]
+pub enum EventKind {
+    /// A resource was made, in this long.
+    Create(std::time::Duration),
+    /// A resource was destroyed.
+    Destroy(Reason),
+    /// A hook failed or ran past its timeout.
+    HookFailure(Hook),
+    /// A caller's deadline passed.
+    Timeout,
+    /// A loan reached `warn_leak_after`, or its lease was collected unreleased.
+    Leak(Holder),
+    /// Callers now fail at once.
+    BreakerOpen,
+    /// Creates work again.
+    BreakerClose,
+}
+
+impl EventKind {
+    /// A stable name in snake case.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Create(_) => "create",
+            Self::Destroy(_) => "destroy",
+            Self::HookFailure(_) => "hook_failure",
+            Self::Timeout => "timeout",
+            Self::Leak(_) => "leak",
+            Self::BreakerOpen => "breaker_open",
+            Self::BreakerClose => "breaker_close",
+        }
+    }
+}
+
+/// Something that an operator may want to know.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Event {
+    /// What happened.
+    pub kind: EventKind,
+    /// One line of plain text that names the pool.
+    pub message: String,
+    /// The hook's own error, if it raised one.
+    pub cause: Option<Cause>,
+    /// Whether this goes to the host's log when there is no `on_event`.
+    pub is_warning: bool,
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

@@ -1,0 +1,342 @@
+//! The ways to get a lease, written once for [`Pool`](crate::Pool) and [`Global`](crate::Global).
+
+use super::driver::{Driver, Waiter};
+use super::factory::Factory;
+use super::lease::{Lease, Scope};
+use super::mailbox::{Mail, Sleeper};
+use crate::engine::{
+    Acquired, Borrower, Loan, Outcome, PoolId, Request, Site, SystemClock, Ticket, Timeout, claim,
+};
+use crate::platform::fork_depth;
+use crate::{Error, ErrorKind};
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+/// The options of one call.
+#[derive(Clone, Copy, Debug)]
+pub struct Acquire {
+    timeout: Timeout,
+    priority: i32,
+    site: Site,
+}
+
+impl Acquire {
+    /// The pool's timeout and priority 0. Leaks and timeouts will name this line.
+    #[inline]
+    #[track_caller]
+    pub fn new() -> Self {
+        Self::at(Site::caller())
+    }
+
+    /// As [`new`](Self::new), for a binding that knows the site in its own language.
+    #[inline]
+    pub fn at(site: Site) -> Self {
+        Self { timeout: Timeout::Default, priority: 0, site }
+    }
+
+    /// How long this call may wait: a `Duration`, or `None` for no limit.
+    #[inline]
+    #[must_use]
+    pub fn timeout(self, timeout: impl Into<Timeout>) -> Self {
+        Self { timeout: timeout.into(), ..self }
+    }
+
+    /// Higher priorities are served first.
+    #[inline]
+    #[must_use]
+    pub fn priority(self, priority: i32) -> Self {
+        Self { priority, ..self }
+    }
+
+    fn request(self, borrower: Borrower) -> Request {
+        Request { borrower, timeout: self.timeout, priority: self.priority, resume: None }
+    }
+}
+
+impl Default for Acquire {
+    #[track_caller]
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Something that has a pool of `F` behind it.
+///
+/// # Safety
+/// `id` is that of a pool of `F`, or of no pool.
+pub(super) unsafe trait Source<F: Factory>: Sync {
+    fn id(&self) -> PoolId;
+
+    fn with_driver<T>(&self, call: impl FnOnce(&Arc<Driver<F>>) -> T) -> Result<T, Error>;
+
+    /// Whether another pool has taken the place of this closed one.
+    fn has_replaced(&self, closed: &Arc<Driver<F>>) -> bool;
+
+    #[inline]
+    fn claim(&self, borrower: &Borrower) -> Option<Lease<F>> {
+        // SAFETY: the loan is new, and `id` is that of a pool of `F`.
+        unsafe { vet(claim(self.id(), borrower, &SystemClock)?, false) }
+    }
+
+    #[inline]
+    fn lend(&self, options: Acquire) -> Result<Lease<F>, Error> {
+        let borrower = Borrower::thread(options.site);
+        self.claim(&borrower).map_or_else(|| self.wait_for(options.request(borrower)), Ok)
+    }
+
+    #[inline(never)]
+    fn wait_for(&self, mut request: Request) -> Result<Lease<F>, Error> {
+        loop {
+            let progress = match self.ask(&mut request)? {
+                Progress::Queued(mut wait) => {
+                    let outcome = wait.driver.wait(wait.ticket, &wait.mailbox);
+                    self.conclude(&mut wait, outcome)?
+                }
+                Progress::Over(lease) => lease,
+            };
+            if let Some(lease) = progress {
+                return Ok(lease);
+            }
+        }
+    }
+
+    #[inline]
+    fn lend_async(&self, options: Acquire) -> impl Future<Output = Result<Lease<F>, Error>> + Send {
+        async move {
+            let borrower = Borrower::task(options.site);
+            if let Some(lease) = self.claim(&borrower) {
+                return Ok(lease);
+            }
+            let mut request = options.request(borrower);
+            loop {
+                let progress = match self.ask(&mut request)? {
+                    Progress::Queued(mut wait) => {
+                        let outcome = std::future::poll_fn(|context| wait.poll(context)).await;
+                        self.conclude(&mut wait, outcome)?
+                    }
+                    Progress::Over(lease) => lease,
+                };
+                if let Some(lease) = progress {
+                    return Ok(lease);
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn ask(&self, request: &mut Request) -> Result<Progress<F>, Error> {
+        self.with_driver(|driver| {
+            let mut mailbox = None;
+            let name = || mailbox.insert(Waiter::default()).clone();
+            match driver.drive(|engine, effects| engine.acquire(request, name, effects)) {
+                // SAFETY: the loan is new, and from this driver.
+                Ok(Acquired::Lent(loan)) => Ok(Progress::Over(unsafe { vet(loan, false) })),
+                Ok(Acquired::Queued(ticket)) => {
+                    request.resume = Some(ticket);
+                    let (driver, mailbox) = (driver.clone(), mailbox.expect("named when queued"));
+                    let pending_in = Some(fork_depth());
+                    Ok(Progress::Queued(Wait { driver, mailbox, ticket, pending_in }))
+                }
+                Err(error) => self.unless_replaced(driver, error).map(Progress::Over),
+            }
+        })?
+    }
+
+    /// `None` means that the caller should ask again.
+    fn conclude(&self, wait: &mut Wait<F>, outcome: Outcome) -> Result<Option<Lease<F>>, Error> {
+        wait.pending_in = None;
+        match outcome {
+            // SAFETY: the loan is new, and from this wait's driver.
+            Outcome::Lent(loan) => Ok(unsafe { vet(loan, true) }),
+            Outcome::Failed(error) => self.unless_replaced(&wait.driver, error),
+            other => unreachable!("acquire ended with {other:?}"),
+        }
+    }
+
+    fn unless_replaced<T>(
+        &self,
+        driver: &Arc<Driver<F>>,
+        error: Error,
+    ) -> Result<Option<T>, Error> {
+        let is_replaced = error.kind() == ErrorKind::PoolClosed && self.has_replaced(driver);
+        if is_replaced { Ok(None) } else { Err(error) }
+    }
+
+    #[inline]
+    fn try_lend(&self, options: Acquire) -> Result<Option<Lease<F>>, Error> {
+        let borrower = Borrower::thread(options.site);
+        let mut lease = self.claim(&borrower);
+        while lease.is_none() {
+            let loan = self.with_driver(|driver| {
+                let loan = driver.drive(|engine, effects| engine.try_acquire(&borrower, effects));
+                loan.map(Some).or_else(|error| self.unless_replaced(driver, error))
+            })??;
+            match loan {
+                // SAFETY: the loan is new, and from a driver of `F`.
+                Some(Some(loan)) => lease = unsafe { vet(loan, false) },
+                Some(None) => break,
+                None => {}
+            }
+        }
+        Ok(lease)
+    }
+
+    #[inline]
+    fn scoped<T, E: From<Error> + 'static>(
+        &self,
+        options: Acquire,
+        body: impl FnOnce(&mut F::Resource) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut scope = Scope::new(self.lend(options)?);
+        let result = body(scope.resource());
+        scope.finish(result)
+    }
+
+    async fn scoped_async<T, E: From<Error> + 'static>(
+        &self,
+        options: Acquire,
+        body: impl AsyncFnOnce(&mut F::Resource) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut scope = Scope::new(self.lend_async(options).await?);
+        let result = body(scope.resource()).await;
+        scope.finish(result)
+    }
+}
+
+/// Runs `is_broken` on a new loan, and gives nothing if the pool has had to take it back.
+///
+/// # Safety
+/// As for [`Lease::new`].
+#[inline]
+unsafe fn vet<F: Factory>(loan: Loan, was_waited_for: bool) -> Option<Lease<F>> {
+    // SAFETY: as the caller promises.
+    let lease = unsafe { Lease::<F>::new(loan) };
+    if lease.pooled().driver.hooks.is_broken.is_none() {
+        return Some(lease);
+    }
+    inspect(lease, was_waited_for)
+}
+
+fn inspect<F: Factory>(lease: Lease<F>, was_waited_for: bool) -> Option<Lease<F>> {
+    let driver = &lease.pooled().driver;
+    match lease.inspect() {
+        Ok(()) if was_waited_for => driver.drive(|engine, fx| engine.approve(lease.loan(), fx)),
+        Ok(()) => {}
+        Err(fault) => {
+            let driver = driver.clone();
+            driver.drive(|engine, effects| engine.reject(lease.into_raw(), fault, effects));
+            return None;
+        }
+    }
+    Some(lease)
+}
+
+pub(super) enum Progress<F: Factory> {
+    Queued(Wait<F>),
+    /// Without a lease, the caller should ask again.
+    Over(Option<Lease<F>>),
+}
+
+/// A place in the queue. Dropping it gives up the place, or the resource that has come for it.
+pub(super) struct Wait<F: Factory> {
+    driver: Arc<Driver<F>>,
+    mailbox: Waiter,
+    ticket: Ticket,
+    /// The process whose queue has the ticket, until the outcome has been collected.
+    pending_in: Option<u16>,
+}
+
+impl<F: Factory> Wait<F> {
+    fn poll(&self, context: &Context<'_>) -> Poll<Outcome> {
+        if self.pending_in != Some(fork_depth()) {
+            return Poll::Ready(Outcome::Failed(Error::stale_lease()));
+        }
+        match self.mailbox.collect(|| Sleeper::Task(context.waker().clone())) {
+            Some(Mail::Outcome(outcome)) => Poll::Ready(outcome),
+            _ => Poll::Pending,
+        }
+    }
+}
+
+impl<F: Factory> Drop for Wait<F> {
+    fn drop(&mut self) {
+        if self.pending_in == Some(fork_depth()) {
+            self.driver.undo(self.mailbox.close());
+            self.driver.drive(|engine, effects| engine.cancel(self.ticket, effects));
+        }
+    }
+}
+
+/// The public borrowing methods of a type that is a [`Source`].
+macro_rules! borrowing_methods {
+    () => {
+        /// Borrows a resource, blocking for up to `acquire_timeout`.
+        #[inline]
+        #[track_caller]
+        pub fn acquire(&self) -> Result<Lease<F>, Error> {
+            self.lend(Acquire::new())
+        }
+
+        /// Borrows a resource, with a timeout or priority for this call.
+        #[inline]
+        pub fn acquire_with(&self, options: Acquire) -> Result<Lease<F>, Error> {
+            self.lend(options)
+        }
+
+        /// Borrows a resource if one is ready. Otherwise starts getting one ready, and gives nothing.
+        #[inline]
+        #[track_caller]
+        pub fn try_acquire(&self) -> Result<Option<Lease<F>>, Error> {
+            self.try_lend(Acquire::new())
+        }
+
+        /// As [`try_acquire`](Self::try_acquire), for a binding. Only the site is used.
+        #[inline]
+        pub fn try_acquire_with(&self, options: Acquire) -> Result<Option<Lease<F>>, Error> {
+            self.try_lend(options)
+        }
+
+        /// Borrows a resource without blocking, on any async runtime.
+        ///
+        /// Cancel-safe: dropping the future gives up its place, and passes on a resource that had
+        /// come for it. A `reset` still runs on the thread that drops the lease.
+        #[inline]
+        #[track_caller]
+        pub fn acquire_async(&self) -> impl Future<Output = Result<Lease<F>, Error>> + Send {
+            self.lend_async(Acquire::new())
+        }
+
+        /// As [`acquire_async`](Self::acquire_async), with a timeout or priority for this call.
+        #[inline]
+        pub fn acquire_async_with(
+            &self,
+            options: Acquire,
+        ) -> impl Future<Output = Result<Lease<F>, Error>> + Send {
+            self.lend_async(options)
+        }
+
+        /// Runs `body` with a resource, and never lets the next borrower have it dirty.
+        ///
+        /// If `body` panics or times out, the resource is discarded. A timeout is seen in an
+        /// `io::Error`, or anywhere in the chain of a boxed error. After any other error the resource
+        /// is reset and made suspect if there is a `reset`, else discarded.
+        #[inline]
+        #[track_caller]
+        pub fn with<T, E: From<Error> + 'static>(
+            &self,
+            body: impl FnOnce(&mut F::Resource) -> Result<T, E>,
+        ) -> Result<T, E> {
+            self.scoped(Acquire::new(), body)
+        }
+
+        /// As [`with`](Self::with), for an async body. Cancelling the body discards the resource.
+        #[track_caller]
+        pub fn with_async<T, E: From<Error> + 'static>(
+            &self,
+            body: impl AsyncFnOnce(&mut F::Resource) -> Result<T, E>,
+        ) -> impl Future<Output = Result<T, E>> {
+            self.scoped_async(Acquire::new(), body)
+        }
+    };
+}
+pub(super) use borrowing_methods;

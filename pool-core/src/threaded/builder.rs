@@ -1,0 +1,165 @@
+//! Gathers a threaded pool's hooks and options.
+
+use super::factory::{BoxError, Call, Factory, Optional};
+use super::pool::Pool;
+use crate::engine::{Dialect, Options, Value};
+use crate::{Error, Event, IdleOrder};
+use std::time::Duration;
+
+/// Hooks and options for a [`Pool`]. `None` means "no limit" or "never". A bad value is reported by
+/// [`build`](Self::build).
+#[must_use]
+pub struct Builder<F: Factory> {
+    factory: F,
+    hooks: Optional<F::Resource>,
+    options: Result<Options, Error>,
+}
+
+macro_rules! setters {
+    ($type:ty, $to_value:expr; $($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        pub fn $name(self, value: impl Into<Option<$type>>) -> Self {
+            self.set(stringify!($name), value.into().map_or(Value::Null, $to_value))
+        }
+    )*};
+}
+
+impl<F: Factory> Builder<F> {
+    /// Starts from options that were set by name, as a binding does.
+    pub fn with_options(factory: F, options: Options) -> Self {
+        let hooks =
+            Optional { validate: None, reset: None, is_broken: None, abort: None, on_event: None };
+        Self { factory, hooks, options: Ok(options) }
+    }
+
+    pub(super) fn new(factory: F) -> Self {
+        Self::with_options(factory, Options::new(Dialect::Rust))
+    }
+
+    fn set(mut self, name: &str, value: Value<'_>) -> Self {
+        self.options = self.options.and_then(|mut it| it.set(name, value).map(|()| it));
+        self
+    }
+
+    /// Names the pool in errors and logs. Default: `"default"`.
+    pub fn name(self, name: &str) -> Self {
+        self.set("name", Value::Text(name))
+    }
+
+    /// How many resources are kept alive, and refilled unprompted. Default: 0.
+    pub fn min_size(self, size: usize) -> Self {
+        self.set("min_size", Value::Int(size as i128))
+    }
+
+    /// The cap on resources, from 1 to 1,000,000. Default: 10.
+    pub fn max_size(self, size: usize) -> Self {
+        self.set("max_size", Value::Int(size as i128))
+    }
+
+    /// Which idle resource is lent next. Default: [`IdleOrder::Recent`].
+    pub fn idle_order(self, order: IdleOrder) -> Self {
+        self.set(
+            "idle_order",
+            Value::Text(if order == IdleOrder::Fifo { "fifo" } else { "recent" }),
+        )
+    }
+
+    setters! { usize, |count| Value::Int(count as i128);
+        /// Idle resources beyond this retire within a second. Default: `max_size`.
+        max_idle,
+        /// Beyond this many callers queued for other callers' resources, `acquire` fails at once.
+        /// Default: no limit.
+        max_waiters,
+        /// Loans before a resource retires. Default: no limit.
+        max_uses,
+        /// Creates at once. Default: a quarter of `max_size`, and at least 4.
+        max_creating,
+        /// How many resources with a hook past its timeout may exist beyond `max_size`. Default:
+        /// `max_size`, or 0 if that is 1.
+        max_stuck,
+        /// Failed rounds of create in a row before callers fail at once. Default: 5.
+        breaker_threshold,
+    }
+
+    setters! { Duration, Value::Duration;
+        /// How long `acquire` waits. Default: 30 s.
+        acquire_timeout,
+        /// A resource unused for this long retires, down to `min_size`. Default: 10 min.
+        idle_timeout,
+        /// A resource retires at this age, less up to a quarter drawn at random. Default: 30 min.
+        max_lifetime,
+        /// A resource unused for this long is validated before a loan. Default: 500 ms.
+        validate_after,
+        /// How often an idle resource is validated. Default: 2 min.
+        validate_every,
+        /// When a `create` counts as stuck. Default: 30 s.
+        create_timeout,
+        /// When a `validate`, `reset` or `destroy` counts as stuck. Default: 5 s.
+        hook_timeout,
+        /// A loan this old is reported, once. Default: 60 s.
+        warn_leak_after,
+    }
+
+    /// Checks, on the pool's thread, a resource that is suspect or has been unused for a while.
+    pub fn validate<E: Into<BoxError>>(
+        mut self,
+        hook: impl Fn(&mut F::Resource, &Call) -> Result<(), E> + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.validate = Some(Box::new(move |it, call| hook(it, call).map_err(Into::into)));
+        self
+    }
+
+    /// Cleans a resource on each return, on the releasing thread.
+    pub fn reset<E: Into<BoxError>>(
+        mut self,
+        hook: impl Fn(&mut F::Resource, &Call) -> Result<(), E> + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.reset = Some(Box::new(move |it, call| hook(it, call).map_err(Into::into)));
+        self
+    }
+
+    /// Spots a dead resource on each loan and return, on the caller's thread. It must not do I/O.
+    pub fn is_broken(self, hook: impl Fn(&F::Resource) -> bool + Send + Sync + 'static) -> Self {
+        self.try_is_broken(move |resource| Ok(hook(resource)))
+    }
+
+    /// As [`is_broken`](Self::is_broken), for a check that can itself fail. Its error is reported,
+    /// and the resource retires.
+    pub fn try_is_broken(
+        mut self,
+        hook: impl Fn(&F::Resource) -> Result<bool, BoxError> + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.is_broken = Some(Box::new(hook));
+        self
+    }
+
+    /// Unblocks a `validate` or `reset` that is past its timeout. That hook has the resource, so
+    /// `prepare` runs once after `create` and returns the action: say, one that shuts a clone of the
+    /// socket.
+    pub fn abort<A, E>(
+        mut self,
+        prepare: impl Fn(&F::Resource) -> A + Send + Sync + 'static,
+    ) -> Self
+    where
+        A: Fn(&Call) -> Result<(), E> + Send + Sync + 'static,
+        E: Into<BoxError>,
+    {
+        self.hooks.abort = Some(Box::new(move |resource| {
+            let abort = prepare(resource);
+            Box::new(move |call| abort(call).map_err(Into::into))
+        }));
+        self
+    }
+
+    /// Is told of each [`Event`], on whichever thread caused it. Without it, failures and leaks go to
+    /// the `log` crate.
+    pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.hooks.on_event = Some(Box::new(listener));
+        self
+    }
+
+    /// Makes the pool, which starts nothing until it is used.
+    pub fn build(self) -> Result<Pool<F>, Error> {
+        Pool::assemble(self.factory, self.hooks, self.options?)
+    }
+}

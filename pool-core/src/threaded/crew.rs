@@ -1,0 +1,162 @@
+//! A pool's own threads: workers that come and go with the jobs, and one timer.
+
+use crate::engine::{Clock, SystemClock, Tick};
+use crate::platform::with_signals_blocked;
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::time::Duration;
+use std::{io, thread};
+
+const LINGER: Duration = Duration::from_secs(1);
+/// How long a drained pool's threads get to leave `on_event` and let go of the hooks.
+const FAREWELL: Duration = Duration::from_millis(500);
+
+type Task = Box<dyn FnOnce() + Send>;
+
+/// What the timer thread serves.
+pub(super) trait Timed: Send + Sync {
+    fn next_tick(&self) -> Tick;
+    fn tick(self: Arc<Self>);
+}
+
+#[derive(Default)]
+pub(super) struct Crew {
+    state: Mutex<State>,
+    work: Condvar,
+    timer: Condvar,
+    quiet: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    tasks: VecDeque<Task>,
+    /// Workers that are waiting for a task, or starting up.
+    free: usize,
+    /// Threads that hold the pool.
+    busy: usize,
+    has_timer: bool,
+    timer_moved: bool,
+    /// The pool is closed, so workers need not linger.
+    dismissed: bool,
+}
+
+thread_local!(static IS_CREW: Cell<bool> = const { Cell::new(false) });
+
+/// Whether the calling thread is some pool's own, and so may be what that pool is waiting for.
+pub(super) fn is_crew_thread() -> bool {
+    IS_CREW.get()
+}
+
+impl Crew {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Detached, so that it never holds up the process's exit.
+    fn spawn(self: &Arc<Self>, name: &str, body: impl FnOnce(&Arc<Self>) + Send + 'static) -> bool {
+        let crew = self.clone();
+        let spawned: io::Result<_> = with_signals_blocked(|| {
+            thread::Builder::new().name(name.into()).spawn(move || {
+                IS_CREW.set(true);
+                body(&crew);
+            })
+        });
+        spawned.is_ok()
+    }
+
+    /// If no thread can be started the task stays queued for the next attempt; meanwhile its hook's
+    /// timeout is what reports it.
+    pub fn run(self: &Arc<Self>, task: Task) {
+        let mut state = self.state();
+        state.tasks.push_back(task);
+        self.staff(state);
+    }
+
+    /// Sees that one worker is on its way. It does the same before it starts its task, so a hung hook
+    /// never holds up another, and quick ones need few threads.
+    fn staff(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+        if state.tasks.is_empty() {
+            return;
+        }
+        let needs_thread = state.free == 0;
+        state.free += usize::from(needs_thread);
+        drop(state);
+        if !needs_thread {
+            self.work.notify_one();
+        } else if !self.spawn("millpond-worker", Self::work) {
+            self.state().free -= 1;
+        }
+    }
+
+    fn work(self: &Arc<Self>) {
+        let mut state = self.state();
+        loop {
+            let idle = |state: &mut State| state.tasks.is_empty() && !state.dismissed;
+            let waited = self.work.wait_timeout_while(state, LINGER, idle);
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            state.free -= 1;
+            let Some(task) = state.tasks.pop_front() else { return };
+            state.busy += 1;
+            self.staff(state);
+            task();
+            state = self.done();
+            state.free += 1;
+        }
+    }
+
+    fn done(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state();
+        state.busy -= 1;
+        if state.dismissed {
+            self.quiet.notify_all();
+        }
+        state
+    }
+
+    pub fn move_timer(self: &Arc<Self>, pool: Weak<dyn Timed>) {
+        let mut state = self.state();
+        state.timer_moved = true;
+        let has_timer = std::mem::replace(&mut state.has_timer, true);
+        drop(state);
+        if has_timer {
+            self.timer.notify_one();
+        } else if !self.spawn("millpond-timer", move |crew| crew.keep_time(&pool)) {
+            self.state().has_timer = false;
+        }
+    }
+
+    fn keep_time(&self, pool: &Weak<dyn Timed>) {
+        let mut state = self.state();
+        loop {
+            state.timer_moved = false;
+            state.busy += 1;
+            drop(state);
+            let sleep = pool.upgrade().and_then(|pool| {
+                let sleep = pool.next_tick().after(SystemClock.now());
+                if sleep == Some(Duration::ZERO) {
+                    pool.tick();
+                }
+                sleep
+            });
+            state = self.done();
+            if let Some(sleep) = sleep {
+                let waited = self.timer.wait_timeout_while(state, sleep, |it| !it.timer_moved);
+                state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            } else if !state.timer_moved {
+                state.has_timer = false;
+                return;
+            }
+        }
+    }
+
+    pub fn dismiss(&self) {
+        self.state().dismissed = true;
+        self.work.notify_all();
+    }
+
+    /// Waits briefly until no thread holds the pool, so that its last events have been told.
+    pub fn await_quiet(&self) {
+        drop(self.quiet.wait_timeout_while(self.state(), FAREWELL, |state| state.busy > 0));
+    }
+}

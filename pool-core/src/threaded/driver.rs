@@ -1,0 +1,203 @@
+//! Carries out the engine's effects with threads, and owns the resources behind its handles.
+//!
+//! A handle is the address of a boxed [`Pooled`]. It is freed only by the `destroy` job, so it is valid
+//! for whoever has a current loan, a returning resource or a job. The engine gives out at most one of
+//! those at a time, which makes access to the resource exclusive. The one overlap is `abort`, which
+//! touches only its own field, and which the engine lets end before it starts `destroy`.
+
+use super::crew::{Crew, Timed, is_crew_thread};
+use super::factory::{Call, Factory, Optional, Unblock, guarded};
+use super::mailbox::{Mail, Mailbox, Sleeper};
+use crate::engine::{
+    Clock, CloseWait, Created, Effects, Engine, Hooks, Job, Options, Outcome, PerProcess,
+    SystemClock, Tick, Ticket, Timeout,
+};
+use crate::{CloseReport, Error, Event, Hook};
+use std::cell::UnsafeCell;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+pub(super) type Waiter = Arc<Mailbox>;
+
+/// A resource, with the pool that it keeps alive. Loans so need no reference count of their own.
+/// Aligned so that two threads' resources never share a cache line.
+#[repr(align(64))]
+pub(super) struct Pooled<F: Factory> {
+    pub resource: UnsafeCell<F::Resource>,
+    pub driver: Arc<Driver<F>>,
+    abort: Option<Unblock>,
+}
+
+impl<F: Factory> Pooled<F> {
+    #[inline]
+    pub fn at(handle: usize) -> *mut Self {
+        std::ptr::with_exposed_provenance_mut(handle)
+    }
+}
+
+pub(super) struct Driver<F: Factory> {
+    pub engine: Engine<Waiter>,
+    pub hooks: Optional<F::Resource>,
+    factory: F,
+    crew: PerProcess<Arc<Crew>>,
+}
+
+impl<F: Factory> Driver<F> {
+    pub fn new(factory: F, hooks: Optional<F::Resource>, options: Options) -> Result<Self, Error> {
+        let present = Hooks {
+            validate: hooks.validate.is_some(),
+            is_broken: hooks.is_broken.is_some(),
+            abort: hooks.abort.is_some(),
+            garbage_collected: false,
+        };
+        let engine = Engine::new(options, present)?;
+        Ok(Self { engine, hooks, factory, crew: PerProcess::new(Arc::default()) })
+    }
+
+    fn crew(&self) -> &Arc<Crew> {
+        self.crew.get(Arc::default)
+    }
+
+    /// Tells the engine something, and carries out what it answers.
+    #[inline]
+    pub fn drive<T>(
+        self: &Arc<Self>,
+        call: impl FnOnce(&Engine<Waiter>, &mut Effects<Waiter>) -> T,
+    ) -> T {
+        let mut effects = Effects::new();
+        let result = call(&self.engine, &mut effects);
+        if !effects.wakes.is_empty() || effects.nudge.is_some() || effects.has_chores() {
+            self.carry_out(effects);
+        }
+        result
+    }
+
+    fn carry_out(self: &Arc<Self>, effects: Effects<Waiter>) {
+        for (waiter, outcome) in effects.wakes {
+            self.undo(waiter.post(Mail::Outcome(outcome)));
+        }
+        if let Some(waiter) = effects.nudge {
+            waiter.post(Mail::Nudge);
+        }
+        for job in effects.jobs {
+            let driver = self.clone();
+            self.crew().run(Box::new(move || driver.run(job)));
+        }
+        if effects.timer_moved {
+            self.crew().move_timer(Arc::<Self>::downgrade(self));
+        }
+        effects.events.iter().for_each(|event| self.tell(event));
+    }
+
+    /// Disposes of an outcome whose waiter has gone.
+    pub fn undo(self: &Arc<Self>, outcome: Option<Outcome>) {
+        if let Some(Outcome::Lent(loan)) = outcome {
+            self.drive(|engine, effects| engine.give_back(loan, effects));
+        }
+    }
+
+    fn tell(&self, event: &Event) {
+        // The panic hook has already shown a listener's panic, and the pool's work must go on.
+        let _ = guarded(|| {
+            match &self.hooks.on_event {
+                Some(listener) => listener(event),
+                None if event.is_warning => log::warn!(target: "millpond", "{event}"),
+                None => log::debug!(target: "millpond", "{event}"),
+            }
+            Ok::<(), Infallible>(())
+        });
+    }
+
+    fn run(self: Arc<Self>, job: Job) {
+        let (call, pooled) = (Call(job.deadline()), Pooled::<F>::at(job.handle()));
+        let result = match job.hook() {
+            Hook::Create => {
+                let created = self.create(&call);
+                return self.drive(|engine, effects| engine.created(job, created, effects));
+            }
+            Hook::Validate => {
+                // SAFETY: the job gives exclusive access to the resource; see the module's comment.
+                let resource = unsafe { &mut *(*pooled).resource.get() };
+                guarded(|| self.hooks.validate.iter().try_for_each(|hook| hook(resource, &call)))
+            }
+            Hook::Abort => {
+                // SAFETY: the box outlives this job, and nothing writes to this field.
+                let abort = unsafe { &(*pooled).abort };
+                guarded(|| abort.iter().try_for_each(|abort| abort(&call)))
+            }
+            _ => {
+                // SAFETY: `destroy` is the last job for its handle, and nothing runs beside it.
+                let pooled = unsafe { Box::from_raw(pooled) };
+                guarded(|| {
+                    let Pooled { resource, .. } = *pooled;
+                    self.factory.destroy(resource.into_inner(), &call)
+                })
+            }
+        };
+        self.drive(|engine, effects| engine.finished(job, result, effects));
+    }
+
+    fn create(self: &Arc<Self>, call: &Call) -> Result<Created, crate::engine::Fault> {
+        let resource = guarded(|| self.factory.create(call))?;
+        let prepare = self.hooks.abort.as_ref();
+        match guarded(|| Ok::<_, Infallible>(prepare.map(|prepare| prepare(&resource)))) {
+            Ok(abort) => {
+                let pooled = Pooled { resource: resource.into(), driver: self.clone(), abort };
+                let handle = Box::into_raw(Box::new(pooled)).expose_provenance();
+                Ok(Created { handle, resets: self.hooks.reset.is_some() })
+            }
+            Err(fault) => guarded(|| self.factory.destroy(resource, call)).and(Err(fault)),
+        }
+    }
+
+    /// Blocks until the ticket's outcome comes. The thread keeps its own deadline, so a timer that is
+    /// busy in `on_event` cannot make it late.
+    pub fn wait(self: &Arc<Self>, ticket: Ticket, mailbox: &Mailbox) -> Outcome {
+        let mut deadline = ticket.deadline();
+        loop {
+            match mailbox.collect(|| Sleeper::Thread(thread::current())) {
+                Some(Mail::Outcome(outcome)) => return outcome,
+                Some(Mail::Nudge) => self.drive(Engine::nudged),
+                None => match deadline.after(SystemClock.now()) {
+                    Some(Duration::ZERO) => {
+                        self.drive(Engine::tick);
+                        deadline = Tick::NEVER;
+                    }
+                    Some(left) => thread::park_timeout(left),
+                    None => thread::park(),
+                },
+            }
+        }
+    }
+
+    pub fn begin_close(self: &Arc<Self>) {
+        self.crew().dismiss();
+        self.drive(Engine::begin_close);
+    }
+
+    pub fn close(self: &Arc<Self>, until: CloseWait, timeout: Timeout) -> CloseReport {
+        self.crew().dismiss();
+        let mailbox = Waiter::default();
+        let closed = self.drive(|engine, fx| engine.close(until, timeout, || mailbox.clone(), fx));
+        let report = closed.unwrap_or_else(|ticket| match self.wait(ticket, &mailbox) {
+            Outcome::Closed(report) => *report,
+            other => unreachable!("close ended with {other:?}"),
+        });
+        if report.outstanding == 0 && !is_crew_thread() {
+            self.crew().await_quiet();
+        }
+        report
+    }
+}
+
+impl<F: Factory> Timed for Driver<F> {
+    fn next_tick(&self) -> Tick {
+        self.engine.next_tick()
+    }
+
+    fn tick(self: Arc<Self>) {
+        self.drive(Engine::tick);
+    }
+}

@@ -1,0 +1,88 @@
+//! The user's side of a threaded pool: how resources are made, checked and closed.
+
+use crate::engine::{Clock, Fault, SystemClock, Tick};
+use crate::event::Event;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::{Duration, Instant};
+
+/// Any error that a hook may return.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Makes and closes a pool's resources, on the pool's own threads. The optional hooks are set on
+/// the [`Builder`](crate::Builder). A hook that panics has failed.
+pub trait Factory: Send + Sync + 'static {
+    /// What is pooled.
+    type Resource: Send + 'static;
+    /// How `create` and `destroy` fail. Callers get it as their error's `source`.
+    type Error: Into<BoxError>;
+
+    /// Makes one resource.
+    fn create(&self, call: &Call) -> Result<Self::Resource, Self::Error>;
+
+    /// Closes one resource. The default drops it.
+    fn destroy(&self, resource: Self::Resource, call: &Call) -> Result<(), Self::Error> {
+        let _ = (resource, call);
+        Ok(())
+    }
+}
+
+/// A closure is a factory whose resources are closed by dropping them.
+impl<R, E, F> Factory for F
+where
+    F: Fn(&Call) -> Result<R, E> + Send + Sync + 'static,
+    R: Send + 'static,
+    E: Into<BoxError>,
+{
+    type Resource = R;
+    type Error = E;
+
+    fn create(&self, call: &Call) -> Result<R, E> {
+        self(call)
+    }
+}
+
+/// One run of a hook. A thread cannot be killed, so a hook should pass this deadline to its I/O.
+#[derive(Debug)]
+pub struct Call(pub(super) Tick);
+
+impl Call {
+    /// The time left before the hook counts as stuck; `None` if there is no limit.
+    pub fn remaining(&self) -> Option<Duration> {
+        self.0.after(SystemClock.now())
+    }
+
+    /// When the hook counts as stuck; `None` if there is no limit.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.remaining().and_then(|left| Instant::now().checked_add(left))
+    }
+}
+
+pub(super) type Check<R> = Box<dyn Fn(&mut R, &Call) -> Result<(), BoxError> + Send + Sync>;
+pub(super) type Unblock = Box<dyn Fn(&Call) -> Result<(), BoxError> + Send + Sync>;
+type Inspect<R, T> = Box<dyn Fn(&R) -> T + Send + Sync>;
+type Listener = Box<dyn Fn(&Event) + Send + Sync>;
+
+/// The hooks that a pool may do without.
+pub(super) struct Optional<R> {
+    pub validate: Option<Check<R>>,
+    pub reset: Option<Check<R>>,
+    pub is_broken: Option<Inspect<R, Result<bool, BoxError>>>,
+    pub abort: Option<Inspect<R, Unblock>>,
+    pub on_event: Option<Listener>,
+}
+
+/// Runs user code, and turns its error or its panic into a fault.
+#[inline]
+pub(super) fn guarded<T, E: Into<BoxError>>(
+    hook: impl FnOnce() -> Result<T, E>,
+) -> Result<T, Fault> {
+    catch_unwind(AssertUnwindSafe(|| hook().map_err(Fault::raised))).unwrap_or_else(panicked)
+}
+
+#[cold]
+fn panicked<T>(payload: Box<dyn Any + Send>) -> Result<T, Fault> {
+    let text = payload.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(payload.downcast_ref::<&str>().copied()).unwrap_or("no message");
+    Err(Fault::raised(format!("panicked: {text}")))
+}

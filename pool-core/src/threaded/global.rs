@@ -1,0 +1,137 @@
+//! The process-wide singleton.
+
+use super::borrowing::{Acquire, Source, borrowing_methods};
+use super::driver::Driver;
+use super::factory::Factory;
+use super::lease::Lease;
+use super::pool::Pool;
+use crate::engine::{Dialect, PoolId};
+use crate::{CloseReport, Error, ResourceInfo, Stats};
+use arc_swap::ArcSwapOption;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A pool to keep in a `static`, and configure at start-up.
+///
+/// ```
+/// use millpond::{Call, Factory, Global, Pool};
+///
+/// struct Buffers;
+/// impl Factory for Buffers {
+///     type Resource = Vec<u8>;
+///     type Error = std::convert::Infallible;
+///     fn create(&self, _: &Call) -> Result<Vec<u8>, Self::Error> {
+///         Ok(vec![0; 1 << 20])
+///     }
+/// }
+///
+/// static BUFFERS: Global<Buffers> = Global::new();
+///
+/// BUFFERS.configure(Pool::builder(Buffers).max_size(4).build()?)?;
+/// assert_eq!(BUFFERS.acquire()?.len(), 1 << 20);
+/// # Ok::<(), millpond::Error>(())
+/// ```
+pub struct Global<F: Factory> {
+    /// All that the fast path needs. A stale one is a closed pool's, which has nothing to claim.
+    id: AtomicU64,
+    /// Lock-free, since a forked child could inherit a lock that is held.
+    pool: ArcSwapOption<Pool<F>>,
+    dialect: Dialect,
+}
+
+impl<F: Factory> Global<F> {
+    /// An unconfigured singleton.
+    pub const fn new() -> Self {
+        Self::speaking(Dialect::Rust)
+    }
+
+    /// An unconfigured singleton whose errors are worded for a binding's users.
+    pub const fn speaking(dialect: Dialect) -> Self {
+        Self { id: AtomicU64::new(0), pool: ArcSwapOption::const_empty(), dialect }
+    }
+
+    /// Makes `pool` the singleton. Fails while an earlier one is open; if threads race, one wins.
+    pub fn configure(&self, pool: Pool<F>) -> Result<(), Error> {
+        let pool = Some(Arc::new(pool));
+        let is_open = |pool: &Option<Arc<Pool<F>>>| pool.as_ref().is_some_and(|it| !it.is_closed());
+        let mut won = false;
+        self.pool.rcu(|current| {
+            won = !is_open(current);
+            if won { pool.clone() } else { current.clone() }
+        });
+        if won { Ok(()) } else { Err(self.dialect.already_configured()) }
+    }
+
+    /// Makes `pool` the singleton and closes the old one without waiting. Callers who were waiting
+    /// move to the new pool. To wait for the old one to drain, call `close` on the result.
+    pub fn replace(&self, pool: Pool<F>) -> Option<Pool<F>> {
+        let id = pool.id();
+        let old = self.pool.swap(Some(Arc::new(pool))).filter(|old| old.id() != id)?;
+        old.driver().begin_close();
+        Some(Pool::clone(&old))
+    }
+
+    /// The pool that is the singleton now.
+    pub fn pool(&self) -> Result<Pool<F>, Error> {
+        self.pool.load().as_deref().cloned().ok_or_else(|| self.dialect.unconfigured())
+    }
+
+    borrowing_methods!();
+
+    /// See [`Pool::open`].
+    pub fn open(&self) -> Result<(), Error> {
+        self.pool()?.open()
+    }
+
+    /// See [`Pool::stats`].
+    pub fn stats(&self) -> Result<Stats, Error> {
+        Ok(self.pool()?.stats())
+    }
+
+    /// See [`Pool::snapshot`].
+    pub fn snapshot(&self) -> Result<Vec<ResourceInfo>, Error> {
+        Ok(self.pool()?.snapshot())
+    }
+
+    /// See [`Pool::resize`].
+    pub fn resize(&self, max_size: usize) -> Result<(), Error> {
+        self.pool()?.resize(max_size)
+    }
+
+    /// See [`Pool::retire_all`].
+    pub fn retire_all(&self) -> Result<(), Error> {
+        self.pool().map(|pool| pool.retire_all())
+    }
+
+    /// See [`Pool::close`]. The singleton can then be configured again.
+    pub fn close(&self) -> Result<CloseReport, Error> {
+        Ok(self.pool()?.close())
+    }
+}
+
+// SAFETY: `id` is 0, which no pool has, or is copied from a `Pool<F>`.
+unsafe impl<F: Factory> Source<F> for Global<F> {
+    #[inline]
+    fn id(&self) -> PoolId {
+        PoolId(self.id.load(Relaxed))
+    }
+
+    fn with_driver<T>(&self, call: impl FnOnce(&Arc<Driver<F>>) -> T) -> Result<T, Error> {
+        let pool = self.pool.load();
+        let pool = pool.as_deref().ok_or_else(|| self.dialect.unconfigured())?;
+        if self.id() != pool.id() {
+            self.id.store(pool.id().0, Relaxed);
+        }
+        Ok(call(pool.driver()))
+    }
+
+    fn has_replaced(&self, closed: &Arc<Driver<F>>) -> bool {
+        self.pool.load().as_deref().is_some_and(|pool| !Arc::ptr_eq(pool.driver(), closed))
+    }
+}
+
+impl<F: Factory> Default for Global<F> {
+    fn default() -> Self {
+        Self::new()
+    }
+}

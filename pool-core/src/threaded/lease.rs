@@ -1,0 +1,220 @@
+//! A borrowed resource, and the ways in which its loan ends.
+
+use super::driver::{Driver, Pooled};
+use super::factory::{BoxError, Call, Factory, guarded};
+use crate::engine::{Ending, Engine, Fault, Loan, SystemClock, Verdict};
+use crate::{Error, ErrorKind};
+use std::any::Any;
+use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
+use std::{fmt, io};
+
+/// The sole right to one resource. Dropping it releases the resource, or discards it if the thread
+/// is unwinding. It may outlive its pool and move between threads.
+#[must_use = "dropping a lease releases it at once"]
+pub struct Lease<F: Factory> {
+    loan: Loan,
+    /// `Send` and `Sync` as the resource is, and invariant in it.
+    owns: PhantomData<&'static mut F::Resource>,
+}
+
+impl<F: Factory> Lease<F> {
+    /// # Safety
+    /// `loan` is current, comes from a pool of `F`, and has no other owner.
+    #[inline]
+    pub(super) unsafe fn new(loan: Loan) -> Self {
+        Self { loan, owns: PhantomData }
+    }
+
+    #[inline]
+    pub(super) fn pooled(&self) -> &Pooled<F> {
+        // SAFETY: the loan is current for as long as this lease exists, or else it was inherited, and
+        // a child frees nothing that it inherited.
+        unsafe { &*Pooled::at(self.loan.handle()) }
+    }
+
+    /// What the pool's `is_broken` says: `Err` if the resource must not be lent.
+    #[inline]
+    pub(super) fn inspect(&self) -> Result<(), Option<Fault>> {
+        let pooled = self.pooled();
+        // SAFETY: the loan gives exclusive access, and `self` is borrowed, so nothing writes.
+        pooled.driver.inspect(unsafe { &*pooled.resource.get() })
+    }
+
+    pub(super) fn loan(&self) -> Loan {
+        self.loan
+    }
+
+    /// The resource. Fails only in a forked child, where it belongs to the parent; dereferencing the
+    /// lease panics there.
+    #[inline]
+    pub fn resource(&mut self) -> Result<&mut F::Resource, Error> {
+        if self.loan.is_inherited() { Err(Error::stale_lease()) } else { Ok(self) }
+    }
+
+    /// Returns the resource to the pool, after its `is_broken` and `reset`.
+    #[inline]
+    pub fn release(self) {
+        self.end(Ending::Clean);
+    }
+
+    /// Has the resource destroyed, and makes its idle siblings suspect.
+    pub fn discard(self) {
+        self.end(Ending::Discard);
+    }
+
+    /// Ends the loan as a scope of your own would.
+    #[inline]
+    pub fn end(self, ending: Ending) {
+        // SAFETY: the loan is from a pool of `F`, and this lease's borrows have ended.
+        unsafe { Self::end_raw(self.into_raw(), ending) };
+    }
+
+    /// Gives up the guard but not the loan, for a binding that keeps leases as plain data.
+    #[inline]
+    pub fn into_raw(self) -> Loan {
+        ManuallyDrop::new(self).loan
+    }
+
+    /// Ends a loan from [`into_raw`](Self::into_raw). If it is stale, which is safe even once its pool
+    /// has gone, nothing changes and the result is false.
+    ///
+    /// # Safety
+    /// `loan` came from a `Lease<F>`, and its resource is no longer in use.
+    #[inline]
+    pub unsafe fn end_raw(loan: Loan, ending: Ending) -> bool {
+        // SAFETY: as the caller promises.
+        (ending == Ending::Clean && loan.restore(&SystemClock)) || unsafe { end::<F>(loan, ending) }
+    }
+
+    #[inline]
+    fn pointer(&self) -> *mut F::Resource {
+        assert!(!self.loan.is_inherited(), "{}", Error::stale_lease());
+        self.pooled().resource.get()
+    }
+}
+
+/// # Safety
+/// As for [`Lease::end_raw`].
+unsafe fn end<F: Factory>(loan: Loan, ending: Ending) -> bool {
+    let Some(returning) = loan.seize(&SystemClock) else { return false };
+    let pooled = Pooled::<F>::at(returning.handle());
+    // SAFETY: we won `seize`, so the box and its pool live until the engine has the resource back.
+    // Each use that can outlast that moment takes a count of its own.
+    let driver = unsafe { &(*pooled).driver };
+    match Engine::<()>::triage(returning, ending) {
+        Err(unseen) => driver.clone().drive(|engine, fx| engine.take_back(unseen, ending, fx)),
+        Ok(mut returning) => {
+            // SAFETY: we won `seize`, so nobody else touches the resource.
+            let resource = unsafe { &mut *(*pooled).resource.get() };
+            let verdict = driver.clean(resource, Call(driver.engine.reset_deadline(&returning)));
+            if let Verdict::Sound = verdict {
+                let Err(cold) = returning.restore(&SystemClock) else { return true };
+                returning = cold;
+            }
+            driver.clone().drive(|engine, effects| engine.returned(returning, verdict, effects));
+        }
+    }
+    true
+}
+
+impl<F: Factory> Driver<F> {
+    #[inline]
+    fn inspect(&self, resource: &F::Resource) -> Result<(), Option<Fault>> {
+        let Some(is_broken) = &self.hooks.is_broken else { return Ok(()) };
+        if guarded(|| is_broken(resource))? { Err(None) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn clean(&self, resource: &mut F::Resource, call: Call) -> Verdict {
+        if let Err(fault) = self.inspect(resource) {
+            return Verdict::Broken(fault);
+        }
+        guarded(|| self.hooks.reset.iter().try_for_each(|reset| reset(resource, &call)))
+            .map_or_else(Verdict::ResetFailed, |()| Verdict::Sound)
+    }
+}
+
+impl<F: Factory> Drop for Lease<F> {
+    #[inline]
+    fn drop(&mut self) {
+        let ending = if std::thread::panicking() { Ending::Interrupted } else { Ending::Clean };
+        // SAFETY: the loan is from a pool of `F`, and this lease's borrows have ended.
+        unsafe { Self::end_raw(self.loan, ending) };
+    }
+}
+
+impl<F: Factory> Deref for Lease<F> {
+    type Target = F::Resource;
+
+    #[inline]
+    fn deref(&self) -> &F::Resource {
+        // SAFETY: the loan gives exclusive access, which `self` passes on by Rust's own rules.
+        unsafe { &*self.pointer() }
+    }
+}
+
+impl<F: Factory> DerefMut for Lease<F> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut F::Resource {
+        // SAFETY: as for `deref`.
+        unsafe { &mut *self.pointer() }
+    }
+}
+
+impl<F: Factory> fmt::Debug for Lease<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let pool = self.pooled().driver.engine.options().name();
+        f.debug_struct("Lease").field("pool", &pool).finish_non_exhaustive()
+    }
+}
+
+/// A lease inside `with`. Dropped before its body has finished, it discards the resource.
+pub(super) struct Scope<F: Factory>(ManuallyDrop<Lease<F>>);
+
+impl<F: Factory> Scope<F> {
+    #[inline]
+    pub fn new(lease: Lease<F>) -> Self {
+        Self(ManuallyDrop::new(lease))
+    }
+
+    #[inline]
+    pub fn resource(&mut self) -> &mut F::Resource {
+        &mut self.0
+    }
+
+    #[inline]
+    pub fn finish<T, E: 'static>(self, result: Result<T, E>) -> Result<T, E> {
+        let ending = result.as_ref().map_or_else(|error| ending_for(error), |_| Ending::Clean);
+        // SAFETY: the loan is from a pool of `F`, and the body's borrow has ended.
+        unsafe { Lease::<F>::end_raw(ManuallyDrop::new(self).0.loan, ending) };
+        result
+    }
+}
+
+impl<F: Factory> Drop for Scope<F> {
+    fn drop(&mut self) {
+        // SAFETY: as in `finish`.
+        unsafe { Lease::<F>::end_raw(self.0.loan, Ending::Interrupted) };
+    }
+}
+
+/// A body that timed out may have left a reply on its way, which no `reset` can be trusted to drain.
+fn ending_for(error: &dyn Any) -> Ending {
+    type Dynamic = dyn std::error::Error;
+    let error: Option<&Dynamic> = (error.downcast_ref::<io::Error>().map(|it| it as _))
+        .or_else(|| error.downcast_ref::<Error>().map(|it| it as _))
+        .or_else(|| error.downcast_ref::<BoxError>().map(|it| &**it as _))
+        .or_else(|| error.downcast_ref::<Box<Dynamic>>().map(|it| &**it));
+    let is_timeout = |error: &Dynamic| {
+        use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
+        let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
+        matches!(kind, Some(TimedOut | WouldBlock | Interrupted))
+            || error
+                .downcast_ref::<Error>()
+                .is_some_and(|it| it.kind() == ErrorKind::AcquireTimeout)
+    };
+    let mut chain = std::iter::successors(error, |error| (*error).source());
+    if chain.any(is_timeout) { Ending::Interrupted } else { Ending::Error }
+}

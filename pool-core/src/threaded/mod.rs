@@ -1,0 +1,18 @@
+//! The driver and the faces for Rust, which the C library wraps too.
+
+mod borrowing;
+mod builder;
+mod crew;
+mod driver;
+mod factory;
+mod global;
+mod lease;
+mod mailbox;
+mod pool;
+
+pub use borrowing::Acquire;
+pub use builder::Builder;
+pub use factory::{BoxError, Call, Factory};
+pub use global::Global;
+pub use lease::Lease;
+pub use pool::{Pool, WeakPool};

@@ -1,0 +1,16 @@
+//! The pool's promises: through the engine on a virtual clock, and through `Pool` on real threads.
+
+mod ageing;
+mod async_tasks;
+mod diagnosis;
+mod fairness;
+mod fake;
+mod options;
+mod outages;
+mod scale;
+mod script;
+mod sim;
+mod simulation;
+mod singleton;
+mod threaded;
+mod threaded_stage;

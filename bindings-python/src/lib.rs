@@ -1,1 +1,34 @@
-//! Binding.
+//! `millpond._native`: the engine, the queueing of callers, and the calls that a borrower makes.
+//!
+//! The Python package around it runs the hooks and keeps time. No lock here is held while Python
+//! code runs, and Python code runs beneath a Rust frame only through [`interpreter`].
+
+mod acquisition;
+mod core;
+mod errors;
+mod holding;
+mod interpreter;
+mod job;
+mod lease;
+mod lender;
+mod records;
+mod site;
+mod values;
+mod wait;
+
+#[pyo3::pymodule(gil_used = false)]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        acquisition::{Acquisition, Done},
+        core::Core,
+        errors::{already_configured, bad_hook, unconfigured},
+        job::Job,
+        lease::{AsyncLease, Lease, Scope},
+        lender::{Lender, TaskLender, ThreadLender},
+        wait::Wait,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

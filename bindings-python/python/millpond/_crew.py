@@ -1,0 +1,145 @@
+"""A threaded pool's own threads: workers that come and go with the jobs, and one timer.
+
+A signal handler or the collector can re-enter any of this, so no lock is ever held while code runs;
+locks serve only to sleep on. They are looked up at each use, since gevent may replace them late.
+Sleeping threads hold the driver weakly or not at all, so that a dropped pool can be collected.
+"""
+
+from __future__ import annotations
+
+import _thread
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+LINGER = 1.0
+FAREWELL = 0.5
+"""How long a drained pool's threads get to leave `on_event` and let go of the hooks."""
+
+
+class Employer(Protocol):
+    def work(self) -> None: ...
+
+    def tick(self) -> float | None:
+        """Does what is due, and gives the seconds until more is; `None` for never."""
+
+
+def new_bell() -> threading.Lock:
+    """A lock to sleep on until it is released."""
+    bell = threading.Lock()
+    bell.acquire()
+    return bell
+
+
+def ring(bell: threading.Lock) -> None:
+    with suppress(RuntimeError):
+        if bell.locked():
+            bell.release()
+
+
+class Worker:
+    def __init__(self, employer: Employer) -> None:
+        self.employer: Employer | None = employer
+        self.bell = new_bell()
+
+
+class Crew:
+    def __init__(self) -> None:
+        self.is_stranded = False
+        """Whether the last thread that it needed could not be started."""
+        self._threads: set[threading.Thread] = set()
+        self._idle: list[Worker] = []
+        self._is_dismissed = False
+        self._timer_bell = new_bell()
+        self._has_timer = threading.Lock()
+        self._timed: Callable[[], Employer | None] = lambda: None
+
+    def spawn(self, name: str, body: Callable[[], object]) -> bool:
+        def run() -> None:
+            try:
+                body()
+            finally:
+                self._threads.discard(thread)
+
+        # `Thread.start` takes a lock and then blocks, so it gets a bare thread to do that on.
+        def start() -> None:
+            try:
+                thread.start()
+            except RuntimeError:
+                run()
+
+        thread = threading.Thread(target=run, name=name, daemon=True)
+        self.is_stranded = sys.is_finalizing()
+        if not self.is_stranded:
+            self._threads.add(thread)
+            try:
+                _thread.start_new_thread(start, ())
+            except RuntimeError:
+                self._threads.discard(thread)
+                self.is_stranded = True
+        return not self.is_stranded
+
+    def send_worker(self, employer: Employer) -> None:
+        try:
+            worker = self._idle.pop()
+        except IndexError:
+            worker = Worker(employer)
+            self.spawn("millpond-worker", lambda: self._work(worker))
+        else:
+            worker.employer = employer
+            worker.bell.release()
+
+    def _work(self, worker: Worker) -> None:
+        while worker.employer is not None:
+            worker.employer.work()
+            worker.employer = None
+            self._idle.append(worker)
+            if self._is_dismissed or not worker.bell.acquire(timeout=LINGER):
+                try:
+                    self._idle.remove(worker)
+                except ValueError:
+                    # It was picked just as it gave up.
+                    worker.bell.acquire()
+
+    def move_timer(self, employer: Employer) -> None:
+        bell = self._timer_bell
+        # Anew each time, since the collector clears it before a dropped pool's last jobs run.
+        self._timed = weakref.ref(employer, lambda _: ring(bell))
+        ring(bell)
+        if self._has_timer.acquire(False) and not self.spawn("millpond-timer", self._keep_time):
+            self._has_timer.release()
+
+    def _keep_time(self) -> None:
+        while True:
+            employer = self._timed()
+            delay = None if employer is None else employer.tick()
+            del employer
+            if delay is not None:
+                self._timer_bell.acquire(timeout=min(delay, threading.TIMEOUT_MAX))
+                continue
+            self._has_timer.release()
+            if not (self._timer_bell.acquire(False) and self._has_timer.acquire(False)):
+                return
+
+    def dismiss(self) -> None:
+        """Stops workers from lingering."""
+        self._is_dismissed = True
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().bell.release()
+
+    def await_quiet(self) -> None:
+        """Waits briefly for the threads to end, so that the pool's last events have been told."""
+        deadline = time.monotonic() + FAREWELL
+        if any(thread.ident == threading.get_ident() for thread in self._threads.copy()):
+            return
+        while self._threads and time.monotonic() < deadline:
+            for thread in self._threads.copy():
+                if thread.is_alive():
+                    thread.join(max(0, deadline - time.monotonic()))
+                else:
+                    time.sleep(0.0001)

@@ -1,0 +1,87 @@
+"""The exceptions that a pool raises, and how it reads those of hooks and borrowers."""
+
+from __future__ import annotations
+
+
+class PoolError(Exception):
+    """The base of every error that a pool raises."""
+
+    __module__ = "millpond"
+
+
+class AcquireTimeoutError(PoolError, TimeoutError):
+    """Nothing became free in time. The message says what the pool was doing, and for whom."""
+
+    __module__ = "millpond"
+
+
+class QueueFullError(PoolError, RuntimeError):
+    """`max_waiters` callers were already waiting."""
+
+    __module__ = "millpond"
+
+
+class UnavailableError(PoolError, ConnectionError):
+    """Creates keep failing. `__cause__` is the factory's own error."""
+
+    __module__ = "millpond"
+
+
+class PoolClosedError(PoolError, RuntimeError):
+    """The pool was closed."""
+
+    __module__ = "millpond"
+
+
+class StaleLeaseError(PoolError, RuntimeError):
+    """The lease was released, or was inherited through a fork."""
+
+    __module__ = "millpond"
+
+
+class ConfigError(PoolError, ValueError, TypeError):
+    """A bad option, or misuse."""
+
+    __module__ = "millpond"
+
+
+class AwaitableHookError(ConfigError):
+    """A hook gave an awaitable where nothing can await it."""
+
+
+def build(kind: type[PoolError], message: str, cause: BaseException | None) -> PoolError:
+    # Retrying cannot mend such a hook, so it must not pass for an outage.
+    error = ConfigError(message) if isinstance(cause, AwaitableHookError) else kind(message)
+    if cause is not None:
+        error.__cause__ = cause
+    return error
+
+
+def describe(error: BaseException) -> str:
+    try:
+        text = str(error).encode(errors="backslashreplace").decode()
+    except Exception:
+        text = ""
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def is_interruption(error: BaseException | None) -> bool:
+    """Whether a body that raised `error` may have left a request without its reply."""
+    if error is None:
+        return True
+    pending, seen = [error], set()
+    while pending:
+        error = pending.pop()
+        if id(error) in seen:
+            continue
+        seen.add(id(error))
+        if not isinstance(error, Exception) or isinstance(error, InterruptedError):
+            return True
+        # By name, since the timeouts of most libraries do not derive from the builtin.
+        names = [kind.__name__ for kind in type(error).__mro__]
+        if any("Timeout" in name or name == "CancelledError" for name in names):
+            return True
+        pending += [it for it in (error.__cause__, error.__context__) if it is not None]
+        if "BaseExceptionGroup" in names:
+            pending += getattr(error, "exceptions", ())
+    return False

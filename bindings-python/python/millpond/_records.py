@@ -1,0 +1,95 @@
+"""What a pool reports. Times are in seconds. The native module gives the fields in this order."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+EventKind = Literal[
+    "create", "destroy", "hook_failure", "timeout", "leak", "breaker_open", "breaker_close"
+]
+ResourceState = Literal[
+    "creating", "idle", "in_use", "validating", "resetting", "destroying", "stuck"
+]
+
+
+class Stats(NamedTuple):
+    """Counts at one moment, then totals since the pool was made (in a child, since the fork)."""
+
+    size: int = 0
+    idle: int = 0
+    in_use: int = 0
+    creating: int = 0
+    waiting: int = 0
+    stuck: int = 0
+    breaker_open: bool = False
+    min_size: int = 0
+    max_size: int = 0
+    acquired: int = 0
+    waited: int = 0
+    wait_time: float = 0.0
+    timeouts: int = 0
+    created: int = 0
+    create_time: float = 0.0
+    create_failures: int = 0
+    destroyed: int = 0
+    leaks: int = 0
+
+
+class Holder(NamedTuple):
+    """A loan: how long ago it began, and the `file:line` that borrowed."""
+
+    held_for: float
+    site: str | None
+
+
+class ResourceInfo(NamedTuple):
+    """One row of a snapshot. `last_use` is the time since it was last lent or returned."""
+
+    id: int
+    state: ResourceState
+    age: float
+    last_use: float | None
+    uses: int
+    holder: Holder | None
+
+
+class CloseReport(NamedTuple):
+    """What was still lent, or in a hook, when `close` returned. Each is destroyed as that ends."""
+
+    outstanding: int = 0
+    resources: tuple[ResourceInfo, ...] = ()
+
+
+class Event(NamedTuple):
+    """What `on_event` is told.
+
+    `reason` goes with "destroy", `hook` with "hook_failure", `duration` with "create" and `holder`
+    with "leak". `error` is the hook's own exception. `is_warning` marks what is logged by default.
+    """
+
+    kind: EventKind
+    pool: str
+    message: str
+    reason: str | None = None
+    hook: str | None = None
+    error: BaseException | None = None
+    duration: float | None = None
+    holder: Holder | None = None
+    is_warning: bool = False
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def resources_from(rows: list[Any]) -> list[ResourceInfo]:
+    return [ResourceInfo._make((*row, holder and Holder(*holder))) for *row, holder in rows]
+
+
+def report_from(row: Any) -> CloseReport:
+    outstanding, rows = row
+    return CloseReport(outstanding, tuple(resources_from(rows)))
+
+
+def event_from(row: Any) -> Event:
+    *fields, holder, is_warning = row
+    return Event._make((*fields, holder and Holder(*holder), is_warning))

@@ -1,0 +1,92 @@
+"""Runs a pool's hooks on threads."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Mapping
+from inspect import isawaitable
+from types import BuiltinFunctionType
+from typing import Any
+
+from ._crew import Crew, new_bell
+from ._driver import Driver, refuse_awaitable
+from ._native import Job
+from ._options import Timeout
+from ._records import CloseReport, report_from
+
+
+class ThreadDriver(Driver):
+    is_async = False
+    new_bell = staticmethod(new_bell)
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        super().__init__(settings)
+        self._crews: dict[int, Crew] = {}
+
+    @property
+    def crew(self) -> Crew:
+        """This process's own, made when it is first needed."""
+        epoch = self.core.epoch
+        return self._crews.get(epoch) or self._crews.setdefault(epoch, Crew())
+
+    def notice_greenlets(self) -> None:
+        """Lets a timeout tell apart the "threads" of gevent, which share one real thread."""
+        if not isinstance(threading.get_ident, BuiltinFunctionType):
+            self.core.identify_by(threading.get_ident)
+
+    def attend(self) -> None:
+        crew, core = self.crew, self.core
+        self.notice_greenlets()
+        if core.closed:
+            crew.dismiss()
+        if core.has_jobs:
+            crew.send_worker(self)
+        _, _, timer_moved, events = core.take_chores()
+        if timer_moved:
+            crew.move_timer(self)
+        self.tell(events)
+
+    def attend_later(self) -> None:
+        self.crew.spawn("millpond-worker", self._recover)
+
+    def _recover(self) -> None:
+        # An `attend` that was interrupted may have taken the timer's news with it.
+        self.crew.move_timer(self)
+        self.attend()
+
+    def work(self) -> None:
+        while job := self.core.next_job():
+            # Another worker is on its way before this hook starts, in case it hangs.
+            if self.core.has_jobs:
+                self.crew.send_worker(self)
+            self._run(job)
+
+    def _run(self, job: Job) -> None:
+        try:
+            result = self.call(job)
+            if isawaitable(result):
+                raise refuse_awaitable(job.hook, result)
+            self.conclude(job, result)
+        except BaseException as error:
+            job.failed(error)
+
+    def tick(self) -> float | None:
+        if self.core.next_tick() == 0:
+            try:
+                self.core.tick()
+            except BaseException:
+                self.log_listener_failure()
+        return self.core.next_tick()
+
+    def close(self, timeout: Timeout) -> CloseReport:
+        # No other thread runs once the interpreter is finalizing, so waiting could only delay it.
+        wait = self.core.close(0 if sys.is_finalizing() else timeout)
+        crew = self.crew
+        crew.dismiss()
+        if crew.is_stranded:
+            self.work()
+        report = report_from(wait.result())
+        if report.outstanding == 0 and not sys.is_finalizing():
+            crew.await_quiet()
+        return report

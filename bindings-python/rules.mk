@@ -1,0 +1,58 @@
+DEMOS += demo-python
+LINTS += lint-python
+TESTS += test-python test-python-installs
+BENCHES += bench-python
+SOAKS += soak-python
+DISTS += dist-python
+
+PYTHON ?= python3
+VENV := $(TOOLS)/venv
+PYTHON_PACKAGE := bindings-python/python/millpond
+NATIVE_MODULE := $(PYTHON_PACKAGE)/_native.abi3.so
+NATIVE_SOURCES := Cargo.toml Cargo.lock pool-core/Cargo.toml $(wildcard bindings-python/*.toml) \
+	$(shell find pool-core/src bindings-python/src bindings-python/build.rs -name '*.rs')
+
+$(VENV)/.tools-installed: pyproject.toml
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(NEED) python3-venv
+	test -x $(VENV)/bin/pip || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet 'pip>=25.1'
+	$(VENV)/bin/pip install --quiet --group dev
+	touch $@
+
+$(NATIVE_MODULE): $(VENV)/.tools-installed $(NATIVE_SOURCES)
+	VIRTUAL_ENV=$(VENV) $(VENV)/bin/maturin develop --quiet --release
+	touch $@
+
+.PHONY: python-dev test-python-versions
+python-dev: $(NATIVE_MODULE)
+
+demo-python: python-dev
+	$(VENV)/bin/python examples/python/demo.py
+
+# One run for each folder, since scripts in different ones may share a name.
+PYTHON_SCRIPT_DIRS = $(sort $(dir $(shell git ls-files '*.py' ':!tests' ':!bindings-python')))
+
+lint-python: python-dev
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy $(PYTHON_PACKAGE)
+	for dir in $(PYTHON_SCRIPT_DIRS); do $(VENV)/bin/mypy $$dir*.py; done
+	$(VENV)/bin/stubtest --concise millpond._native
+
+test-python: python-dev
+	$(VENV)/bin/pytest -q bindings-python/tests
+
+test-python-installs: dist-python
+	$(VENV)/bin/pytest -q tests/installs/test_python.py
+
+soak-python: python-dev
+	SOAK_SECONDS=$${SOAK_SECONDS:-300} $(VENV)/bin/pytest -q -s --timeout=0 \
+		bindings-python/tests/test_soak.py
+
+bench-python: python-dev | $(BENCH_DIR)
+	$(VENV)/bin/python benches/python/run.py > $(BENCH_DIR)/python.tsv
+
+dist-python: $(VENV)/.tools-installed
+	rm -f dist/millpond-*.whl
+	$(VENV)/bin/maturin build --quiet --release --interpreter $(VENV)/bin/python --out dist
+	$(VENV)/bin/maturin sdist --out dist

@@ -1,0 +1,359 @@
+//! One pool's engine, the objects behind its handles, and the work that awaits its Python driver.
+
+use crate::errors::{Raised, raise};
+use crate::interpreter::{Strong, call, call_method, lock};
+use crate::job::{Job, Work};
+use crate::records::{self, ResourceRow};
+use crate::values::{Converted, Optional, with_value};
+use crate::wait::{Wait, Waiter};
+use millpond::Event;
+use millpond::engine::{
+    self, Borrower, Clock, CloseWait, Dialect, Effects, Engine, Fault, Hooks, Options, PerProcess,
+    Site, SlotId, SystemClock,
+};
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::{PyTraverseError, PyVisit, ffi, intern};
+use std::collections::{HashMap, VecDeque};
+use std::ffi::c_ulong;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+
+/// When the driver sees to what an engine call has asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Attend {
+    Now,
+    /// For finalizers, which may have interrupted code that holds a lock that `on_event` needs.
+    Later,
+}
+
+/// One pool's engine, for its driver.
+#[pyclass(frozen, module = "millpond._native")]
+pub struct Core {
+    pub engine: Engine<Waiter>,
+    pub driver: Strong,
+    pub has_is_broken: bool,
+    pub is_async: bool,
+    local: PerProcess<Local>,
+}
+
+/// A forked child starts a new one. It neither drops the old one nor shows it to the collector, so no
+/// inherited resource is ever freed.
+struct Local {
+    epoch: u64,
+    /// The thread of an async pool's loop; 0 while it has none.
+    home: AtomicUsize,
+    /// Names the calling task or greenlet: a function, and the event loop to pass it.
+    identify: OnceLock<(Strong, Option<Strong>)>,
+    store: Mutex<Store>,
+}
+
+impl Local {
+    fn new() -> Self {
+        static EPOCHS: AtomicU64 = AtomicU64::new(1);
+        let (home, identify, store) = Default::default();
+        Self { epoch: EPOCHS.fetch_add(1, Relaxed), home, identify, store }
+    }
+}
+
+#[derive(Default)]
+pub struct Store {
+    /// Keeps each resource alive, so that its handle can be its address.
+    pub resources: HashMap<SlotId, Strong>,
+    /// Every exception that the engine may still refer to.
+    exceptions: Vec<Arc<Strong>>,
+    jobs: VecDeque<engine::Job>,
+    chores: Chores,
+}
+
+#[derive(Default)]
+struct Chores {
+    /// Futures that only their loop's thread may complete.
+    bells: Vec<Strong>,
+    overdue: Vec<SlotId>,
+    timer_moved: bool,
+    events: Vec<Event>,
+}
+
+type ChoresRow<'py> = (Vec<Py<PyAny>>, Vec<SlotId>, bool, Vec<Bound<'py, PyTuple>>);
+
+#[inline]
+fn this_thread() -> usize {
+    // SAFETY: it has no preconditions.
+    let ident: c_ulong = unsafe { ffi::PyThread_get_thread_ident() };
+    ident as usize
+}
+
+impl Core {
+    #[inline]
+    fn local(&self) -> &Local {
+        self.local.get(Local::new)
+    }
+
+    pub fn store(&self) -> MutexGuard<'_, Store> {
+        lock(&self.local().store)
+    }
+
+    #[inline]
+    pub fn is_at_home(&self) -> bool {
+        self.local().home.load(Relaxed) == this_thread()
+    }
+
+    /// Who is calling; `None` if that is not a task on this async pool's own loop.
+    #[inline]
+    pub fn borrower(&self, py: Python<'_>, site: Site) -> PyResult<Option<Borrower>> {
+        match self.local().identify.get() {
+            None => Ok((!self.is_async).then(|| Borrower::thread(site))),
+            Some((get_ident, None)) => {
+                let greenlet = call(get_ident.bind(py), [])?.extract()?;
+                Ok(Some(Borrower::thread(site).known_as(greenlet)))
+            }
+            Some((current_task, Some(event_loop))) if self.is_at_home() => {
+                let task = call(current_task.bind(py), [event_loop.bind(py)])?;
+                let identity = task.as_ptr().addr() as u64;
+                Ok((!task.is_none()).then(|| Borrower::task(site).known_as(identity)))
+            }
+            Some(_) => Ok(None),
+        }
+    }
+
+    /// A hook raised `failure`, or with `None` answered no.
+    pub fn fault(&self, failure: &Bound<'_, PyAny>) -> Fault {
+        if failure.is_none() {
+            return Fault::refused();
+        }
+        let raised = Raised::new(failure);
+        self.store().exceptions.push(raised.exception.clone());
+        Fault::raised(raised)
+    }
+
+    /// Tells the engine something, and carries out what it answers. If that is interrupted the result
+    /// is dropped, so a loan or a ticket must already be in its guard.
+    #[inline]
+    pub fn drive<T>(
+        &self,
+        py: Python<'_>,
+        attend: Attend,
+        tell: impl FnOnce(&Engine<Waiter>, &mut Effects<Waiter>) -> T,
+    ) -> PyResult<T> {
+        let mut effects = Effects::new();
+        let result = tell(&self.engine, &mut effects);
+        if !effects.wakes.is_empty() || effects.nudge.is_some() || effects.has_chores() {
+            self.carry_out(py, attend, &mut effects)?;
+        }
+        Ok(result)
+    }
+
+    fn carry_out(
+        &self,
+        py: Python<'_>,
+        attend: Attend,
+        effects: &mut Effects<Waiter>,
+    ) -> PyResult<()> {
+        let can_ring = !self.is_async || (attend == Attend::Now && self.is_at_home());
+        let (mut result, mut bells) = (Ok(()), Vec::new());
+        let mut has_chores = effects.has_chores();
+        let mail = effects.wakes.drain(..).map(|(waiter, outcome)| (waiter, Some(outcome)));
+        for (waiter, outcome) in mail.chain(effects.nudge.take().map(|waiter| (waiter, None))) {
+            match waiter.post(outcome) {
+                Ok(Some(bell)) if can_ring => result = result.and(self.ring(bell.bind(py))),
+                Ok(bell) => bells.extend(bell),
+                Err(loan) => {
+                    let undone = self.drive(py, attend, |engine, fx| engine.give_back(loan, fx));
+                    result = result.and(undone);
+                }
+            }
+        }
+        has_chores |= !bells.is_empty();
+        if has_chores {
+            self.queue_chores(bells, effects);
+            let name = match attend {
+                Attend::Now => intern!(py, "attend"),
+                Attend::Later => intern!(py, "attend_later"),
+            };
+            let driver = self.driver.bind(py);
+            if let Err(interruption) = call_method(driver, name, []) {
+                // Ctrl-C must not strand a job.
+                call_method(driver, intern!(py, "attend_later"), [])?;
+                return Err(interruption);
+            }
+        }
+        result
+    }
+
+    fn queue_chores(&self, bells: Vec<Strong>, effects: &mut Effects<Waiter>) {
+        effects.drop_spent();
+        let mut store = self.store();
+        store.jobs.extend(effects.jobs.drain(..));
+        store.chores.bells.extend(bells);
+        store.chores.overdue.append(&mut effects.overdue);
+        store.chores.timer_moved |= effects.timer_moved;
+        store.chores.events.append(&mut effects.events);
+    }
+
+    fn ring(&self, bell: &Bound<'_, PyAny>) -> PyResult<()> {
+        let py = bell.py();
+        if !self.is_async {
+            return call_method(bell, intern!(py, "release"), []).map(drop);
+        }
+        // It fails if its task was cancelled, or its loop closed. The outcome is then given back.
+        match call_method(bell, intern!(py, "set_result"), [py.None().bind(py)]) {
+            Err(error) if !error.is_instance_of::<pyo3::exceptions::PyException>(py) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[pymethods]
+impl Core {
+    #[new]
+    #[pyo3(signature = (driver, options, *, validate, is_broken, abort, is_async))]
+    fn new(
+        driver: Bound<'_, PyAny>,
+        options: &Bound<'_, PyDict>,
+        validate: bool,
+        is_broken: bool,
+        abort: bool,
+        is_async: bool,
+    ) -> PyResult<Self> {
+        let refuse = |error| raise(options.py(), error);
+        let mut checked = Options::new(Dialect::Python);
+        for (name, value) in options {
+            let name = name.cast::<PyString>()?.to_string_lossy();
+            with_value(&value, |value| checked.set(&name, value))?.map_err(refuse)?;
+        }
+        let hooks = Hooks { validate, is_broken, abort, garbage_collected: true };
+        Ok(Self {
+            engine: Engine::new(checked, hooks).map_err(refuse)?,
+            driver: driver.into(),
+            has_is_broken: is_broken,
+            is_async,
+            local: PerProcess::new(Local::new()),
+        })
+    }
+
+    #[getter]
+    fn name(&self) -> &str {
+        self.engine.options().name()
+    }
+
+    #[getter]
+    fn closed(&self) -> bool {
+        self.engine.is_closed()
+    }
+
+    /// Differs in a forked child.
+    #[getter]
+    pub fn epoch(&self) -> u64 {
+        self.local().epoch
+    }
+
+    #[getter]
+    fn has_jobs(&self) -> bool {
+        !self.store().jobs.is_empty()
+    }
+
+    /// Has borrowers known by `identify()`, or in an async pool by `identify(loop)`.
+    #[pyo3(signature = (identify, event_loop = None))]
+    fn identify_by(&self, identify: Bound<'_, PyAny>, event_loop: Option<Bound<'_, PyAny>>) {
+        let _ = self.local().identify.set((identify.into(), event_loop.map(Strong::from)));
+    }
+
+    /// Says whether the calling thread is the one that runs this pool's loop, or none is.
+    fn set_home(&self, is_here: bool) {
+        self.local().home.store(if is_here { this_thread() } else { 0 }, Relaxed);
+    }
+
+    fn next_job(slf: &Bound<'_, Self>) -> Option<Job> {
+        let job = slf.get().store().jobs.pop_front();
+        job.map(|job| Job::new(slf.py(), slf.clone().into(), Work::Job(job)))
+    }
+
+    /// Futures to complete, slots whose hook is overdue, whether the timer has moved, and events.
+    fn take_chores<'py>(&self, py: Python<'py>) -> PyResult<ChoresRow<'py>> {
+        let chores = std::mem::take(&mut self.store().chores);
+        let events = chores.events.into_iter().map(|event| records::event(py, self.name(), event));
+        let events = events.collect::<PyResult<_>>()?;
+        let is_spent = |exception: &mut Arc<Strong>| Arc::strong_count(exception) == 1;
+        let spent: Vec<_> = self.store().exceptions.extract_if(.., is_spent).collect();
+        drop(spent);
+        let bells = chores.bells.iter().map(|bell| bell.clone_ref(py)).collect();
+        Ok((bells, chores.overdue, chores.timer_moved, events))
+    }
+
+    /// Seconds until `tick` is due; `None` if the timer can stop.
+    fn next_tick(&self) -> Option<f64> {
+        self.engine.next_tick().after(SystemClock.now()).map(|delay| delay.as_secs_f64())
+    }
+
+    fn tick(&self, py: Python<'_>) -> PyResult<()> {
+        self.drive(py, Attend::Now, Engine::tick)
+    }
+
+    fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        records::stats(py, self.engine.stats())
+    }
+
+    fn snapshot(&self) -> Vec<ResourceRow> {
+        records::resources(self.engine.snapshot())
+    }
+
+    fn resize(
+        &self,
+        py: Python<'_>,
+        max_size: Option<Bound<'_, PyAny>>,
+        min_size: Option<Bound<'_, PyAny>>,
+    ) -> PyResult<()> {
+        let convert = |size: Option<_>| size.as_ref().map(Converted::new).transpose();
+        let (max_size, min_size) = (convert(max_size)?, convert(min_size)?);
+        let [max_size, min_size] =
+            [&max_size, &min_size].map(|it| it.as_ref().map(Converted::value));
+        self.drive(py, Attend::Now, |engine, effects| engine.resize(max_size, min_size, effects))?
+            .map_err(|error| raise(py, error))
+    }
+
+    fn retire_all(&self, py: Python<'_>) -> PyResult<()> {
+        self.drive(py, Attend::Now, Engine::retire_all)
+    }
+
+    /// `None` if the pool already has its resources.
+    fn open(slf: &Bound<'_, Self>, timeout: Optional<'_, '_>) -> PyResult<Option<Wait>> {
+        let (timeout, waiter) = (timeout.timeout()?, Waiter::default());
+        let opening = slf.get().drive(slf.py(), Attend::Now, |engine, effects| {
+            let ticket = engine.open(timeout, || waiter.clone(), effects)?;
+            Ok(ticket.map(|ticket| Wait::new(slf.clone().into(), waiter, Ok(ticket))))
+        });
+        opening?.map_err(|error| raise(slf.py(), error))
+    }
+
+    /// Closes the pool. The wait is for every resource, or only for the destroys under way.
+    #[pyo3(signature = (timeout, *, only_destroys = false))]
+    fn close(
+        slf: &Bound<'_, Self>,
+        timeout: Optional<'_, '_>,
+        only_destroys: bool,
+    ) -> PyResult<Wait> {
+        let (timeout, waiter) = (timeout.timeout()?, Waiter::default());
+        let until = if only_destroys { CloseWait::Destroys } else { CloseWait::Everything };
+        slf.get().drive(slf.py(), Attend::Now, |engine, effects| {
+            let closing = engine.close(until, timeout, || waiter.clone(), effects);
+            Wait::new(slf.clone().into(), waiter, closing.map_or_else(Ok, Err))
+        })
+    }
+
+    /// Closes the pool without waiting or running any hook here, as a finalizer must.
+    fn begin_close(&self, py: Python<'_>) -> PyResult<()> {
+        self.drive(py, Attend::Later, Engine::begin_close)
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let store = self.store();
+        let identify = self.local().identify.get().into_iter();
+        (store.resources.values())
+            .chain(store.exceptions.iter().map(|exception| &**exception))
+            .chain(&store.chores.bells)
+            .chain(identify.flat_map(|(function, event_loop)| event_loop.iter().chain([function])))
+            .chain([&self.driver])
+            .try_for_each(|object| object.traverse(&visit))
+    }
+}

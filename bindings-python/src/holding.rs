@@ -1,0 +1,146 @@
+//! A loan in a caller's hands: the check before it is seen, and each way in which it ends.
+
+use crate::core::{Attend, Core};
+use crate::interpreter::{Strong, call_method, finalize};
+use crate::job::{Job, Work};
+use millpond::engine::{Ending, Loan, Released, Returning, SystemClock, Verdict};
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyTuple};
+use pyo3::{PyTraverseError, PyVisit, intern};
+
+/// # Safety
+/// `handle` is that of a current loan, or of a returning resource, so its pool keeps the object alive.
+#[inline]
+unsafe fn resource_at(py: Python<'_>, handle: usize) -> Bound<'_, PyAny> {
+    // SAFETY: a handle is its object's address.
+    unsafe { Bound::from_borrowed_ptr(py, std::ptr::with_exposed_provenance_mut(handle)) }
+}
+
+/// The only copy of a loan. Dropped while that is current, it frees the slot.
+pub struct Holding {
+    pub core: Strong<Core>,
+    loan: Loan,
+    /// Its caller may have the resource, which therefore cannot simply be lent again.
+    is_seen: bool,
+}
+
+impl Holding {
+    #[inline]
+    pub fn new(core: Strong<Core>, loan: Loan) -> Self {
+        Self { core, loan, is_seen: false }
+    }
+
+    #[inline]
+    pub fn is_current(&self) -> bool {
+        self.loan.is_current()
+    }
+
+    /// `None` in a forked child.
+    #[inline]
+    pub fn resource<'py>(&self, py: Python<'py>) -> Option<Bound<'py, PyAny>> {
+        // SAFETY: the loan is current, and nothing can end it while `self` is borrowed.
+        self.is_current().then(|| unsafe { resource_at(py, self.loan.handle()) })
+    }
+
+    /// Runs `is_broken` on a new loan, and gives nothing if the pool has had to take it back.
+    #[inline]
+    pub fn vet(mut self, py: Python<'_>, was_waited_for: bool) -> PyResult<Option<Self>> {
+        if self.core.get().has_is_broken && !self.passes(py, was_waited_for)? {
+            return Ok(None);
+        }
+        self.is_seen = true;
+        Ok(Some(self))
+    }
+
+    fn passes(&self, py: Python<'_>, was_waited_for: bool) -> PyResult<bool> {
+        let (core, Some(resource)) = (self.core.get(), self.resource(py)) else { return Ok(false) };
+        let verdict = call_method(core.driver.bind(py), intern!(py, "vet"), [&resource]);
+        let fault = match &verdict {
+            Ok(failure) if failure.is_none() => {
+                if was_waited_for {
+                    core.drive(py, Attend::Now, |engine, fx| engine.approve(self.loan, fx))?;
+                }
+                return Ok(true);
+            }
+            Ok(failure) => (!failure.is_instance_of::<PyBool>()).then(|| core.fault(failure)),
+            Err(raised) => Some(core.fault(raised.value(py))),
+        };
+        core.drive(py, Attend::Now, |engine, effects| engine.reject(self.loan, fault, effects))?;
+        verdict.map(|_| false)
+    }
+
+    /// Ends the loan. If an async `reset` is still running, the result is a coroutine that waits for it.
+    #[inline]
+    pub fn end<'py>(self, py: Python<'py>, ending: Ending) -> PyResult<Option<Bound<'py, PyAny>>> {
+        if ending == Ending::Clean && self.loan.restore(&SystemClock) {
+            return Ok(None);
+        }
+        let core = self.core.get();
+        match core.drive(py, Attend::Now, |engine, fx| engine.release(self.loan, ending, fx))? {
+            Released::Inspect(returning) => self.clean(py, returning),
+            Released::Done | Released::Stale => Ok(None),
+        }
+    }
+
+    fn clean<'py>(
+        &self,
+        py: Python<'py>,
+        returning: Returning,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let (core, resets) = (self.core.get(), PyBool::new(py, returning.resets()));
+        let driver = core.driver.bind(py);
+        // SAFETY: the resource is returning.
+        let resource = unsafe { resource_at(py, returning.handle()) };
+        let answer = call_method(driver, intern!(py, "clean"), [&resource, &resets]);
+        let verdict = match &answer {
+            Ok(answer) if answer.is_none() => Verdict::Sound,
+            Ok(failed) if failed.is_exact_instance_of::<PyTuple>() => {
+                let (is_reset, failure): (bool, Bound<'_, PyAny>) = failed.extract()?;
+                match is_reset {
+                    true => Verdict::ResetFailed(core.fault(&failure)),
+                    false if failure.is_instance_of::<PyBool>() => Verdict::Broken(None),
+                    false => Verdict::Broken(Some(core.fault(&failure))),
+                }
+            }
+            Ok(pending) => {
+                let job =
+                    Bound::new(py, Job::new(py, self.core.share(py), Work::Reset(returning)))?;
+                let waiter = call_method(driver, intern!(py, "finish_reset"), [&job, pending])?;
+                return Ok((!waiter.is_none()).then_some(waiter));
+            }
+            Err(interruption) => Verdict::ResetFailed(core.fault(interruption.value(py))),
+        };
+        core.drive(py, Attend::Now, |engine, fx| engine.returned(returning, verdict, fx))?;
+        answer.map(|_| None)
+    }
+
+    /// Undoes a loan whose resource the caller was never given.
+    pub fn give_back(mut self) {
+        self.is_seen = false;
+    }
+
+    pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.core.traverse(visit)
+    }
+
+    #[cold]
+    fn let_go(&self) {
+        let (core, loan) = (self.core.get(), self.loan);
+        finalize(|py| {
+            if !self.is_seen {
+                return core.drive(py, Attend::Later, |engine, fx| engine.give_back(loan, fx));
+            }
+            let _left_to_its_holder = core.store().resources.remove(&loan.slot());
+            core.drive(py, Attend::Later, |engine, effects| engine.abandon(loan, effects)).map(drop)
+        });
+    }
+}
+
+impl Drop for Holding {
+    #[inline]
+    fn drop(&mut self) {
+        if self.is_current() {
+            self.let_go();
+        }
+    }
+}

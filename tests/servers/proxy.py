@@ -23,6 +23,7 @@ class Link:
     def __init__(self, client):
         self.client = client
         self.stranded = False
+        self.task = asyncio.current_task()
 
 
 class Proxy:
@@ -114,6 +115,7 @@ class Proxy:
             case "drop":
                 for link in self.links:
                     cut(link.client)
+                    link.task.cancel()
                 await asyncio.sleep(0)  # the sockets close on the loop's next turn
             case "stop" | "start" | "restart":
                 await asyncio.to_thread(getattr(self.server, command))

@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Usage: run.py COMMAND...
 
-Runs COMMAND beside a private PostgreSQL and a fault proxy, and exits as it did. COMMAND gets PGHOST,
-PGPORT (through the proxy), PGUSER, PGDATABASE, MILLPOND_DIRECT_PORT and MILLPOND_CONTROL_PORT.
+Runs COMMAND beside a private PostgreSQL and a fault proxy, and exits as it did. COMMAND gets
+PGHOST, PGPORT (through the proxy), PGUSER, PGDATABASE, MILLPOND_DIRECT_PORT and
+MILLPOND_CONTROL_PORT.
 
 The control port takes one command a line, and answers `ok` when it is done:
 

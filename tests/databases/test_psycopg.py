@@ -1,0 +1,264 @@
+"""The psycopg connection object between loans, its hooks under faults, and PgBouncer."""
+
+import asyncio
+import gc
+import os
+import subprocess
+import sys
+import weakref
+from functools import partial
+
+import psycopg
+import pytest
+from faults import control
+from psycopg import sql
+from psycopg.rows import dict_row, namedtuple_row
+from psycopg.types.string import TextLoader
+
+import millpond.dbapi
+
+pytestmark = pytest.mark.usefixtures("postgres")
+
+
+def one(pool, query):
+    with pool.borrow() as connection:
+        return connection.execute(query).fetchone()[0]
+
+
+def client_state(connection):
+    names = ["autocommit", "isolation_level", "read_only", "deferrable", "row_factory"]
+    names += ["cursor_factory", "prepare_threshold", "prepared_max"]
+    return [getattr(connection, name) for name in names]
+
+
+@pytest.mark.parametrize("reset_session", [True, False])
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_client_settings_go_back_to_connects(autocommit, reset_session):
+    connect = partial(psycopg.connect, autocommit=autocommit, row_factory=dict_row)
+    with millpond.dbapi.pool(connect, max_size=1, reset_session=reset_session) as pool:
+        with pool.borrow() as first:
+            before = client_state(first)
+            first.autocommit = not autocommit
+            first.isolation_level = psycopg.IsolationLevel.SERIALIZABLE
+            first.read_only = first.deferrable = True
+            first.row_factory, first.cursor_factory = namedtuple_row, psycopg.ClientCursor
+            first.prepare_threshold, first.prepared_max = 0, 1
+            first.execute("select 1 as a")
+        with pool.borrow() as second:
+            assert second is first
+            assert client_state(second) == before
+            assert second.execute("select 1 as a").fetchone() == {"a": 1}
+
+
+@pytest.mark.parametrize("reset_session", [True, False])
+def test_asyncio_client_settings_go_back_to_connects(reset_session):
+    async def main():
+        connect = psycopg.AsyncConnection.connect
+        async with millpond.dbapi.async_pool(connect, reset_session=reset_session) as pool:
+            async with pool.borrow() as first:
+                before = client_state(first)
+                await first.set_autocommit(True)
+                await first.set_read_only(True)
+                first.row_factory = dict_row
+                await first.execute("begin")
+            async with pool.borrow() as second:
+                assert second is first
+                assert client_state(second) == before
+                assert second.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+
+    asyncio.run(main())
+
+
+def test_borrowers_adapters_and_handlers_go_and_connects_stay():
+    ours, theirs = [], []
+
+    def connect():
+        connection = psycopg.connect()
+        connection.adapters.register_loader("int8", TextLoader)
+        connection.add_notice_handler(ours.append)
+        return connection
+
+    with millpond.dbapi.pool(connect, max_size=1) as pool:
+        with pool.borrow() as connection:
+            connection.adapters.register_loader("int4", TextLoader)
+            connection.add_notice_handler(theirs.append)
+            connection.add_notify_handler(theirs.append)
+        with pool.borrow() as connection:
+            assert connection.execute("select 4::int4, 8::int8").fetchone() == (4, "8")
+            connection.execute("listen c; notify c; do $$ begin raise notice 'hi'; end $$")
+            connection.commit()
+    assert (len(ours), theirs) == (1, [])
+
+
+def test_only_connects_notifications_reach_the_next_borrower(postgres):
+    def connect():
+        connection = psycopg.connect(autocommit=True)
+        connection.execute("listen mine")
+        return connection
+
+    with millpond.dbapi.pool(connect, max_size=1) as pool:
+        with pool.borrow() as first:
+            first.execute("listen theirs; notify theirs, 'secret'")
+        postgres.execute("notify mine, 'while idle'")
+        control("attempts")
+        with pool.borrow() as second:
+            assert second is first
+            heard = second.notifies(timeout=20, stop_after=1)
+            assert [note.payload for note in heard] == ["while idle"]
+
+
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        lambda c, name: c.execute("select set_config(%s, %s, false)", [name, "kept"]),
+        lambda c, name: c.execute(
+            query="select set_config(%(n)s, 'kept', false)", params={"n": name}
+        ),
+        lambda c, name: c.execute(
+            sql.SQL("set {} = kept").format(sql.Identifier(*name.split(".")))
+        ),
+        lambda c, name: psycopg.ClientCursor(c).execute(f"SET {name.upper()} TO %s", ["kept"]),
+        lambda c, name: c.cursor().executemany(
+            "select set_config(%s, 'kept', false)", iter([[name]])
+        ),
+    ],
+)
+def test_custom_setting_stays_however_connect_spelt_it(set_up):
+    def connect():
+        connection = psycopg.connect()
+        set_up(connection, f"made.up{os.getpid()}")
+        return connection
+
+    with millpond.dbapi.pool(connect, max_size=1) as pool:
+        assert [one(pool, f"show made.up{os.getpid()}") for _ in range(2)] == ["kept", "kept"]
+
+
+def test_custom_setting_stays_when_connect_is_first_to_import_psycopg():
+    program = """
+import millpond.dbapi
+def connect():
+    import psycopg
+    connection = psycopg.connect()
+    connection.execute("set app.tenant = 'kept'")
+    return connection
+with millpond.dbapi.pool(connect) as pool:
+    for _ in range(2):
+        with pool.borrow() as connection:
+            print(*connection.execute("show app.tenant").fetchone())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "kept\nkept\n"
+
+
+def test_settings_in_the_connection_string_stay():
+    connect = partial(psycopg.connect, options="-c app.tenant=kept -c role=pg_monitor")
+    with millpond.dbapi.pool(connect, max_size=1) as pool:
+        with pool.borrow() as connection:
+            connection.execute("set role none; set app.tenant = other")
+            connection.commit()
+        assert one(pool, "select current_setting('app.tenant') || current_user") == "keptpg_monitor"
+
+
+def begin(manager):
+    manager.__enter__()
+    return manager
+
+
+def start(generator):
+    next(generator)
+    return generator
+
+
+def listening(connection):
+    connection.execute("listen c; notify c")
+    connection.commit()
+    return start(connection.notifies())
+
+
+@pytest.mark.parametrize("reset_session", [True, False])
+@pytest.mark.parametrize(
+    "abandon",
+    [
+        lambda c: c.close(),
+        lambda c: begin(c.transaction()),
+        lambda c: begin(c.pipeline()),
+        lambda c: c.tpc_begin("unfinished"),
+        lambda c: begin(c.cursor().copy("copy (select 1) to stdout")),
+        lambda c: start(c.cursor().stream("select generate_series(1, 100000)")),
+        listening,
+    ],
+)
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_connection_left_in_the_middle_of_something_retires(abandon, reset_session):
+    with millpond.dbapi.pool(psycopg.connect, max_size=1, reset_session=reset_session) as pool:
+        with pool.borrow() as first:
+            unfinished = abandon(first)
+        with pool.borrow() as second:
+            assert second is not first
+            assert second.execute("select 1").fetchone() == (1,)
+    del unfinished
+    gc.collect()
+
+
+def test_hung_reset_is_unblocked():
+    with millpond.dbapi.pool(psycopg.connect, max_size=1, hook_timeout=0.5) as pool:
+        with pool.borrow() as first:
+            first.execute("select 1")
+            control("strand")
+        assert one(pool, "select 2") == 2
+        assert first.closed
+
+
+def test_hung_asyncio_reset_is_cancelled():
+    async def main():
+        connect = psycopg.AsyncConnection.connect
+        async with millpond.dbapi.async_pool(connect, max_size=1, hook_timeout=0.5) as pool:
+            async with pool.borrow() as first:
+                await first.execute("select 1")
+                control("strand")
+            async with pool.borrow() as second:
+                assert second is not first
+                assert first.closed
+
+    asyncio.run(main())
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_hooks_do_not_keep_a_lost_connection_alive(eventually):
+    with millpond.dbapi.pool(psycopg.connect) as pool:
+        lost = weakref.ref(pool.acquire().resource)
+        one(pool, "select 1")
+        eventually(lambda: gc.collect() >= 0 and lost() is None)
+
+
+def test_behind_pgbouncer_repeated_queries_work(bouncer):
+    with millpond.dbapi.pool(partial(psycopg.connect, port=bouncer.port)) as pool:
+        with pool.borrow() as first, pool.borrow() as second:
+            for connection in [first, second] * 10:
+                assert connection.execute("select 7").fetchone() == (7,)
+                connection.commit()
+        assert pool.stats().created == 2
+
+
+def test_behind_pgbouncer_a_strangers_leftovers_are_not_adopted(bouncer):
+    connect = partial(psycopg.connect, port=bouncer.port, application_name="ours")
+    with connect(autocommit=True, application_name="theirs") as stranger:
+        stranger.execute("set search_path = theirs; set role pg_monitor; listen theirs")
+    look = (
+        "select concat_ws(' ', current_user, current_setting('search_path'),"
+        " current_setting('application_name'), (select * from pg_listening_channels()))"
+    )
+    with millpond.dbapi.pool(connect) as pool:
+        one(pool, "select 1")
+        assert one(pool, look) == 'postgres "$user", public ours'
+        assert pool.stats().created == 1
+
+
+def test_behind_pgbouncer_connects_own_setting_is_kept(bouncer):
+    def connect():
+        connection = psycopg.connect(port=bouncer.port, autocommit=True)
+        connection.execute("set search_path = ours")
+        return connection
+
+    with millpond.dbapi.pool(connect) as pool:
+        one(pool, "select set_config('search_path', 'borrowed', false)")
+        assert one(pool, "show search_path") == "ours"

@@ -1,1 +1,41 @@
-//! Binding.
+//! libmillpond: the threaded pool behind a C ABI. The doc comments of the exported items are the text
+//! of `include/millpond.h`, in the order of the modules below.
+//!
+//! C promises that each pointer is null, or is valid as the header describes it. That is what makes
+//! `Option<&T>` a sound parameter, and what "the header's contract" means in a safety note.
+
+#![allow(non_camel_case_types)]
+
+mod status;
+
+mod config;
+
+mod options;
+
+mod call;
+
+mod hooks;
+
+mod pool;
+
+mod global;
+
+mod acquire;
+
+mod lease;
+
+mod request;
+
+mod stats;
+
+mod event;
+
+mod text;
+
+use std::ffi::c_char;
+
+/// The library's version, such as "0.1.0". The text is static.
+#[unsafe(no_mangle)]
+pub extern "C" fn millpond_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}

@@ -1,0 +1,34 @@
+/* millpond's hooks for libpq. Copy this file and postgres_pool.c into your program. */
+#ifndef POSTGRES_POOL_H
+#define POSTGRES_POOL_H
+
+#include <libpq-fe.h>
+#include <millpond.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* It must outlive the pools that are made from it. */
+struct postgres_settings {
+    /* As for PQconnectdb. What it sets, as in options='-c search_path=app', every borrower sees. */
+    const char *conninfo;
+    /* SQL that sets a session up, or NULL. It runs after connecting and after each DISCARD ALL. */
+    const char *setup_sql;
+    /* By default each return costs a round trip for DISCARD ALL, so that no role, setting,
+     * temporary table, advisory lock, LISTEN or prepared statement reaches the next borrower. With
+     * this, all of them do, and only an open transaction is rolled back. */
+    bool keep_session;
+};
+
+/* A config with every hook set. Add your options, make the pool, and free it as any other. */
+millpond_config *postgres_config_new(const struct postgres_settings *settings);
+
+/* The connection of a lease that has not ended. Never call PQfinish on it. */
+PGconn *postgres_connection(const millpond_lease *lease);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

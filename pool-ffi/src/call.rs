@@ -1,0 +1,126 @@
+//! One run of a hook: its deadline going in, and its error coming out.
+
+use crate::status::{MILLPOND_HOOK_FAILED, MILLPOND_OK, millpond_status};
+use crate::text;
+use millpond::{Call, Cause};
+use std::ffi::{c_char, c_void};
+
+/// Frees `pointer`, on any thread.
+pub type millpond_free_fn = Option<unsafe extern "C-unwind" fn(pointer: *mut c_void)>;
+
+/// A pointer of the caller's, which the header lets any thread use.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Opaque(pub *mut c_void);
+
+// SAFETY: it is never read, only passed back to callbacks, which the header says run on any thread.
+unsafe impl Send for Opaque {}
+// SAFETY: as above.
+unsafe impl Sync for Opaque {}
+
+/// A pointer that C has handed over.
+#[derive(Debug)]
+pub(crate) struct Owned {
+    pub pointer: Opaque,
+    pub free: millpond_free_fn,
+}
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        // Not `C-unwind`, so that a throw aborts here instead of skipping the pool's own work.
+        extern "C" fn release(owned: &Owned) {
+            if let Some(free) = owned.free {
+                // SAFETY: the header's contract; an `Owned` is dropped once.
+                unsafe { free(owned.pointer.0) };
+            }
+        }
+        release(self);
+    }
+}
+
+#[derive(Debug, Default, thiserror::Error)]
+#[error("{}", if text.is_empty() { format!("status {status}") } else { text.clone() })]
+pub(crate) struct HookError {
+    pub status: millpond_status,
+    pub text: String,
+    pub payload: Option<Owned>,
+}
+
+impl HookError {
+    pub fn within(cause: Option<&Cause>) -> Option<&Self> {
+        cause?.downcast_ref()
+    }
+}
+
+/// One run of a hook. It gives the hook's deadline, and takes its error.
+pub struct millpond_call<'a> {
+    call: Option<&'a Call>,
+    error: Option<HookError>,
+}
+
+impl<'a> millpond_call<'a> {
+    /// Runs a hook whose status decides.
+    #[inline]
+    pub(crate) fn check(
+        call: &'a Call,
+        hook: impl FnOnce(&mut Self) -> millpond_status,
+    ) -> Result<(), HookError> {
+        let mut this = Self { call: Some(call), error: None };
+        match hook(&mut this) {
+            MILLPOND_OK => Ok(()),
+            status => Err(HookError { status, ..this.error.unwrap_or_default() }),
+        }
+    }
+
+    /// Runs a hook that has no status, and so has failed if it left an error.
+    #[inline]
+    pub(crate) fn run<T>(
+        call: Option<&'a Call>,
+        hook: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T, HookError> {
+        let mut this = Self { call, error: None };
+        let result = hook(&mut this);
+        this.error.map_or(Ok(result), |it| Err(HookError { status: MILLPOND_HOOK_FAILED, ..it }))
+    }
+}
+
+/// The milliseconds left before this hook counts as stuck, rounded up; or `MILLPOND_NO_LIMIT`. A
+/// thread cannot be killed, so pass this on to your I/O. It is 0 once time is up, and for NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn millpond_call_remaining_ms(call: Option<&millpond_call>) -> i64 {
+    let Some(call) = call else { return 0 };
+    let left = call.call.and_then(Call::remaining);
+    left.map_or(crate::options::NO_LIMIT, |left| left.as_nanos().div_ceil(1_000_000) as i64)
+}
+
+/// Says why this hook failed, and returns `MILLPOND_HOOK_FAILED` for the hook to return. A hook that
+/// has no status fails by calling this. `text` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn millpond_call_fail(
+    call: Option<&mut millpond_call>,
+    text: *const c_char,
+) -> millpond_status {
+    if let Some(call) = call {
+        // SAFETY: the header's contract.
+        let text = unsafe { text::borrow(text) }.unwrap_or_default();
+        call.error.get_or_insert_default().text = text.to_string_lossy().into();
+    }
+    MILLPOND_HOOK_FAILED
+}
+
+/// As `millpond_call_fail`, with an error object of your own for `on_payload` and `on_event` to see.
+/// Takes over `payload`, even if `call` is NULL: `free_payload`, which may be NULL, runs once.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn millpond_call_fail_with(
+    mut call: Option<&mut millpond_call>,
+    text: *const c_char,
+    payload: *mut c_void,
+    free_payload: millpond_free_fn,
+) -> millpond_status {
+    let payload = Owned { pointer: Opaque(payload), free: free_payload };
+    // SAFETY: the header's contract. The text is copied first, as it may be in an earlier payload.
+    let status = unsafe { millpond_call_fail(call.as_deref_mut(), text) };
+    if let Some(call) = call {
+        call.error.get_or_insert_default().payload = Some(payload);
+    }
+    status
+}

@@ -1,0 +1,126 @@
+//! C's callbacks, as the factory and hooks of a threaded pool.
+//!
+//! They are `C-unwind` and run under `catch_unwind`, which makes a C++ throw a clear abort. Through
+//! plain `C` it would skip Rust's drops and lose a slot.
+
+use crate::call::{HookError, Opaque, Owned, millpond_call};
+use crate::event::{self, millpond_event_fn};
+use crate::pool::millpond_pool;
+use crate::status::millpond_status;
+use millpond::engine::Options;
+use millpond::{Builder, Call, Error, Factory, Pool};
+use std::ffi::c_void;
+use std::sync::{Arc, Mutex};
+
+/// Makes one resource, on a thread of the pool's, and stores it in `*resource`. Any value will do,
+/// NULL too. After a failure the pool destroys nothing, so clean up before you return.
+pub type millpond_create_fn = Option<
+    unsafe extern "C-unwind" fn(
+        user: *mut c_void,
+        call: *mut millpond_call,
+        resource: *mut *mut c_void,
+    ) -> millpond_status,
+>;
+
+/// `destroy` or `abort`, on a thread of the pool's.
+pub type millpond_action_fn = Option<
+    unsafe extern "C-unwind" fn(user: *mut c_void, call: *mut millpond_call, resource: *mut c_void),
+>;
+
+/// `validate` or `reset`. Any status but `MILLPOND_OK` retires the resource.
+pub type millpond_check_fn = Option<
+    unsafe extern "C-unwind" fn(
+        user: *mut c_void,
+        call: *mut millpond_call,
+        resource: *mut c_void,
+    ) -> millpond_status,
+>;
+
+/// `is_broken`. True retires the resource.
+pub type millpond_is_broken_fn = Option<
+    unsafe extern "C-unwind" fn(
+        user: *mut c_void,
+        call: *mut millpond_call,
+        resource: *mut c_void,
+    ) -> bool,
+>;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Callbacks {
+    pub create: millpond_create_fn,
+    pub destroy: millpond_action_fn,
+    pub validate: millpond_check_fn,
+    pub reset: millpond_check_fn,
+    pub is_broken: millpond_is_broken_fn,
+    pub abort: millpond_action_fn,
+    pub on_event: millpond_event_fn,
+}
+
+/// The factory of every C pool. The pool keeps it for as long as any hook can run.
+#[derive(Default)]
+pub(crate) struct Hooks {
+    pub callbacks: Callbacks,
+    pub user: Opaque,
+    /// Lets a hook that runs after `millpond_pool_free` still call its pool.
+    pub _handle: Option<Arc<millpond_pool>>,
+    pub _finalizer: Option<Arc<Mutex<Owned>>>,
+}
+
+impl Hooks {
+    pub fn into_pool(self, options: Options) -> Result<Pool<Self>, Error> {
+        let (callbacks, user) = (self.callbacks, self.user);
+        let on_event = event::listener(callbacks.on_event, user, options.name());
+        let mut builder = Builder::with_options(self, options).on_event(on_event);
+        if callbacks.validate.is_some() {
+            builder = builder.validate(move |it, call| check(callbacks.validate, user, *it, call));
+        }
+        if callbacks.reset.is_some() {
+            builder = builder.reset(move |it, call| check(callbacks.reset, user, *it, call));
+        }
+        if callbacks.is_broken.is_some() {
+            builder = builder.try_is_broken(move |it| Ok(inspect(callbacks.is_broken, user, *it)?));
+        }
+        if callbacks.abort.is_some() {
+            builder =
+                builder.abort(move |&it| move |call: &_| act(callbacks.abort, user, it, call));
+        }
+        builder.build()
+    }
+}
+
+impl Factory for Hooks {
+    type Resource = Opaque;
+    type Error = HookError;
+
+    fn create(&self, call: &Call) -> Result<Opaque, HookError> {
+        let create = self.callbacks.create.expect("only a closed pool has no create");
+        let mut resource = std::ptr::null_mut();
+        // SAFETY: the header's contract.
+        millpond_call::check(call, |call| unsafe { create(self.user.0, call, &mut resource) })?;
+        Ok(Opaque(resource))
+    }
+
+    fn destroy(&self, resource: Opaque, call: &Call) -> Result<(), HookError> {
+        act(self.callbacks.destroy, self.user, resource, call)
+    }
+}
+
+#[inline]
+fn check(hook: millpond_check_fn, user: Opaque, it: Opaque, call: &Call) -> Result<(), HookError> {
+    let Some(hook) = hook else { return Ok(()) };
+    // SAFETY: the header's contract.
+    millpond_call::check(call, |call| unsafe { hook(user.0, call, it.0) })
+}
+
+#[inline]
+fn inspect(hook: millpond_is_broken_fn, user: Opaque, it: Opaque) -> Result<bool, HookError> {
+    let Some(hook) = hook else { return Ok(false) };
+    // SAFETY: the header's contract.
+    millpond_call::run(None, |call| unsafe { hook(user.0, call, it.0) })
+}
+
+fn act(hook: millpond_action_fn, user: Opaque, it: Opaque, call: &Call) -> Result<(), HookError> {
+    let Some(hook) = hook else { return Ok(()) };
+    // SAFETY: the header's contract.
+    millpond_call::run(Some(call), |call| unsafe { hook(user.0, call, it.0) })
+}

@@ -1,0 +1,133 @@
+//! A loan as plain data, and the ways in which it ends.
+
+use crate::hooks::Hooks;
+use crate::status::{
+    MILLPOND_CONFIG_ERROR, MILLPOND_INTERNAL_ERROR, MILLPOND_NULL_ARGUMENT, MILLPOND_OK,
+    MILLPOND_STALE_LEASE, boundary, millpond_error, millpond_status, required,
+};
+use millpond::engine::Loan;
+use millpond::{Ending, Error, Lease};
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+/// The sole right to one resource. It may be copied, and ended on any thread, even after its pool was
+/// freed. Ending one copy makes them all stale. A zeroed lease is stale.
+#[repr(C)]
+pub struct millpond_lease {
+    /// What `create` made. Ending the lease sets it to NULL, in that copy only.
+    pub resource: *mut c_void,
+    /// The library's own.
+    // The slot, its generation, a seal over both, and two words for later versions.
+    pub reserved: [u64; 5],
+}
+
+/// Makes it all but certain that a lease of stray bytes is stale, rather than followed.
+const SEAL: u64 = u64::from_le_bytes(*b"millpond");
+
+impl millpond_lease {
+    pub(crate) const NONE: Self = Self { resource: ptr::null_mut(), reserved: [0; 5] };
+
+    #[inline]
+    fn loan([slot, generation, seal, ..]: [u64; 5]) -> Option<Loan> {
+        if slot ^ generation ^ seal != SEAL {
+            return None;
+        }
+        // SAFETY: the seal shows that these words came from `Loan::into_raw`.
+        unsafe { Loan::from_raw(ptr::with_exposed_provenance(slot as usize), generation) }
+    }
+}
+
+impl From<Lease<Hooks>> for millpond_lease {
+    #[inline]
+    fn from(mut lease: Lease<Hooks>) -> Self {
+        // It is inherited only if a hook has just forked, and is then stale from the start.
+        let resource = lease.resource().map_or(ptr::null_mut(), |resource| resource.0);
+        let (slot, generation) = lease.into_raw().into_raw();
+        let slot = slot.expose_provenance() as u64;
+        let reserved = [slot, generation, slot ^ generation ^ SEAL, 0, 0];
+        Self { resource, reserved }
+    }
+}
+
+/// How the work on a resource ended.
+pub type millpond_ending = i32;
+
+/// The work finished: as `millpond_release`.
+pub const MILLPOND_END_CLEAN: millpond_ending = 0;
+/// The work failed. With a `reset` the resource is reset and made suspect; without, it is destroyed.
+pub const MILLPOND_END_ERROR: millpond_ending = 1;
+/// The work was cut short, so a reply may still be on its way. The resource is destroyed.
+pub const MILLPOND_END_INTERRUPTED: millpond_ending = 2;
+
+/// # Safety
+/// `lease` is null or valid. It is a raw pointer because it may live in the resource, or in memory that
+/// the next borrower reuses, and so is not touched once the loan has ended.
+#[inline(always)]
+unsafe fn end(lease: *mut millpond_lease, ending: Ending) -> millpond_status {
+    if lease.is_null() {
+        return MILLPOND_NULL_ARGUMENT;
+    }
+    // SAFETY: as the caller promises. Atomic, so that two threads may race to release one struct.
+    let (reserved, resource) =
+        unsafe { ((*lease).reserved, AtomicPtr::from_ptr(&raw mut (*lease).resource)) };
+    let Some(loan) = millpond_lease::loan(reserved) else { return MILLPOND_STALE_LEASE };
+    resource.store(ptr::null_mut(), Relaxed);
+    // SAFETY: every loan that C has is from a pool of `Hooks`.
+    match catch_unwind(AssertUnwindSafe(|| unsafe { Lease::<Hooks>::end_raw(loan, ending) })) {
+        Ok(true) => MILLPOND_OK,
+        Ok(false) => MILLPOND_STALE_LEASE,
+        Err(_) => MILLPOND_INTERNAL_ERROR,
+    }
+}
+
+/// Returns a resource to its pool, after running `is_broken` and `reset` on this thread. If they fail
+/// the resource retires, and the status is still `MILLPOND_OK`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn millpond_release(lease: *mut millpond_lease) -> millpond_status {
+    // SAFETY: the header's contract.
+    unsafe { end(lease, Ending::Clean) }
+}
+
+/// Has a resource destroyed, and makes its idle siblings suspect.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn millpond_discard(lease: *mut millpond_lease) -> millpond_status {
+    // SAFETY: the header's contract.
+    unsafe { end(lease, Ending::Discard) }
+}
+
+/// Ends a lease as a scope would, so that failed work never leaves the next borrower a dirty resource.
+/// An unknown `ending` gives `MILLPOND_CONFIG_ERROR`, and changes nothing.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn millpond_lease_end(
+    lease: *mut millpond_lease,
+    ending: millpond_ending,
+) -> millpond_status {
+    let ending = match ending {
+        MILLPOND_END_CLEAN => Ending::Clean,
+        MILLPOND_END_ERROR => Ending::Error,
+        MILLPOND_END_INTERRUPTED => Ending::Interrupted,
+        _ => return MILLPOND_CONFIG_ERROR,
+    };
+    // SAFETY: the header's contract.
+    unsafe { end(lease, ending) }
+}
+
+/// Gives `lease->resource`, after checking that the lease is not stale. On failure `*resource` is NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn millpond_lease_resource(
+    lease: Option<&millpond_lease>,
+    resource: Option<&mut MaybeUninit<*mut c_void>>,
+    error: Option<&mut millpond_error>,
+) -> millpond_status {
+    boundary(error, || {
+        let resource = required(resource, "resource")?.write(ptr::null_mut());
+        let lease = required(lease, "lease")?;
+        let loan = millpond_lease::loan(lease.reserved);
+        loan.filter(|loan| loan.is_current()).ok_or_else(Error::stale_lease)?;
+        *resource = lease.resource;
+        Ok(())
+    })
+}

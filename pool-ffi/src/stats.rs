@@ -1,0 +1,191 @@
+//! What a pool reports about itself.
+
+use crate::pool::{millpond_pool, resolve};
+use crate::status::{boundary, millpond_error, millpond_status, required};
+use crate::text::Lent;
+use millpond::engine::{Dialect, Value};
+use millpond::{ResourceInfo, ResourceState, Stats};
+use std::ffi::{c_char, c_void};
+use std::ptr::NonNull;
+use std::time::Duration;
+
+/// Counts at one moment, and totals since the pool was made (or since the fork, in a child).
+#[repr(C)]
+pub struct millpond_stats {
+    /// Resources that exist: idle, in use, or being validated or destroyed. Stuck ones are apart.
+    pub size: u64,
+    /// Resources waiting for a borrower.
+    pub idle: u64,
+    /// Resources lent, or being reset.
+    pub in_use: u64,
+    /// Creates under way.
+    pub creating: u64,
+    /// Callers in the queue.
+    pub waiting: u64,
+    /// Resources, or creates, whose hook is past its timeout.
+    pub stuck: u64,
+    /// 1 while the breaker is open, else 0.
+    pub breaker_open: u64,
+    /// The current `min_size`.
+    pub min_size: u64,
+    /// The current `max_size`.
+    pub max_size: u64,
+    /// Loans made.
+    pub acquired: u64,
+    /// Callers that had to queue, however their wait ended.
+    pub waited: u64,
+    /// The sum of finished waits.
+    pub wait_time_ms: f64,
+    /// Callers whose deadline passed.
+    pub timeouts: u64,
+    /// Creates that succeeded.
+    pub created: u64,
+    /// The time that those took.
+    pub create_time_ms: f64,
+    /// Creates that failed or timed out, and resources rejected before their first loan.
+    pub create_failures: u64,
+    /// Destroys finished.
+    pub destroyed: u64,
+    /// Loans reported as leaks.
+    pub leaks: u64,
+}
+
+pub(crate) fn millis(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e3
+}
+
+impl From<Stats> for millpond_stats {
+    fn from(stats: Stats) -> Self {
+        Self {
+            size: stats.size as u64,
+            idle: stats.idle as u64,
+            in_use: stats.in_use as u64,
+            creating: stats.creating as u64,
+            waiting: stats.waiting as u64,
+            stuck: stats.stuck as u64,
+            breaker_open: stats.breaker_open.into(),
+            min_size: stats.min_size as u64,
+            max_size: stats.max_size as u64,
+            acquired: stats.acquired,
+            waited: stats.waited,
+            wait_time_ms: millis(stats.wait_time),
+            timeouts: stats.timeouts,
+            created: stats.created,
+            create_time_ms: millis(stats.create_time),
+            create_failures: stats.create_failures,
+            destroyed: stats.destroyed,
+            leaks: stats.leaks,
+        }
+    }
+}
+
+/// Beyond this, a `stats_size` is taken for garbage.
+const LARGEST_STATS: usize = 4096;
+
+/// Fills `*stats`. Pass `sizeof(millpond_stats)`: fields that this library is too old for are zeroed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn millpond_pool_stats(
+    pool: *const millpond_pool,
+    stats: *mut millpond_stats,
+    stats_size: usize,
+    error: Option<&mut millpond_error>,
+) -> millpond_status {
+    const KNOWN: usize = size_of::<millpond_stats>();
+    boundary(error, || {
+        let out = required(NonNull::new(stats), "stats")?;
+        if !(KNOWN..=LARGEST_STATS).contains(&stats_size) {
+            let given = Value::Int(stats_size as i128);
+            return Err(Dialect::C.refuse("stats_size", given, "sizeof(millpond_stats)").into());
+        }
+        // SAFETY: the header's contract; `out` has `stats_size` bytes.
+        unsafe {
+            out.write(resolve(pool)?.stats().into());
+            out.add(1).cast::<u8>().write_bytes(0, stats_size - KNOWN);
+        }
+        Ok(())
+    })
+}
+
+/// What a resource is doing.
+pub type millpond_state = i32;
+
+/// Its `create` is running.
+pub const MILLPOND_STATE_CREATING: millpond_state = 0;
+/// It is waiting for a borrower.
+pub const MILLPOND_STATE_IDLE: millpond_state = 1;
+/// It is lent.
+pub const MILLPOND_STATE_IN_USE: millpond_state = 2;
+/// Its `validate` is running.
+pub const MILLPOND_STATE_VALIDATING: millpond_state = 3;
+/// Its `reset` is running.
+pub const MILLPOND_STATE_RESETTING: millpond_state = 4;
+/// Its `destroy` is running.
+pub const MILLPOND_STATE_DESTROYING: millpond_state = 5;
+/// One of its hooks is past its timeout.
+pub const MILLPOND_STATE_STUCK: millpond_state = 6;
+
+/// One row of a snapshot.
+#[repr(C)]
+pub struct millpond_resource_info {
+    /// Counts up from 1 as creates begin. Events name resources by it.
+    pub id: u64,
+    /// One of `MILLPOND_STATE_*`.
+    pub state: millpond_state,
+    /// The same as a stable word, such as "in_use".
+    pub state_name: *const c_char,
+    /// The time since it was made, or since its create began.
+    pub age_ms: f64,
+    /// The time since it was last lent or returned; -1 before its first loan.
+    pub last_use_ms: f64,
+    /// Loans so far, the current one included.
+    pub uses: u64,
+    /// How long ago its loan began; -1 if it is not lent.
+    pub held_for_ms: f64,
+    /// Where it was borrowed, as "file:line"; NULL if it is not lent, or that was not recorded.
+    pub site: *const c_char,
+}
+
+/// Is shown one row of a snapshot.
+pub type millpond_visit_fn =
+    Option<unsafe extern "C-unwind" fn(context: *mut c_void, row: *const millpond_resource_info)>;
+
+fn show(row: &ResourceInfo, visit: impl FnOnce(&millpond_resource_info)) {
+    let state_name = Lent::new(row.state.name());
+    let site = Lent::new(row.holder.as_ref().and_then(|holder| holder.site.as_deref()));
+    visit(&millpond_resource_info {
+        id: row.id,
+        state: match row.state {
+            ResourceState::Creating => MILLPOND_STATE_CREATING,
+            ResourceState::Idle => MILLPOND_STATE_IDLE,
+            ResourceState::InUse => MILLPOND_STATE_IN_USE,
+            ResourceState::Validating => MILLPOND_STATE_VALIDATING,
+            ResourceState::Resetting => MILLPOND_STATE_RESETTING,
+            ResourceState::Destroying => MILLPOND_STATE_DESTROYING,
+            ResourceState::Stuck => MILLPOND_STATE_STUCK,
+        },
+        state_name: state_name.as_ptr(),
+        age_ms: millis(row.age),
+        last_use_ms: row.last_use.map_or(-1.0, millis),
+        uses: row.uses,
+        held_for_ms: row.holder.as_ref().map_or(-1.0, |holder| millis(holder.held_for)),
+        site: site.as_ptr(),
+    });
+}
+
+/// Calls `visit` on this thread for each resource, oldest first. All rows are from one moment.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn millpond_pool_snapshot(
+    pool: *const millpond_pool,
+    visit: millpond_visit_fn,
+    context: *mut c_void,
+    error: Option<&mut millpond_error>,
+) -> millpond_status {
+    boundary(error, || {
+        let visit = required(visit, "visit")?;
+        // SAFETY: the header's contract.
+        let rows = unsafe { resolve(pool) }?.snapshot();
+        // SAFETY: the header's contract.
+        rows.iter().for_each(|row| show(row, |row| unsafe { visit(context, row) }));
+        Ok(())
+    })
+}

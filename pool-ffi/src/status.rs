@@ -1,0 +1,134 @@
+//! How a call tells C that it failed.
+
+use crate::call::HookError;
+use crate::text;
+use millpond::{Error, ErrorKind};
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// What a call or a hook came to: `MILLPOND_OK`, or why not.
+pub type millpond_status = i32;
+
+/// Success.
+pub const MILLPOND_OK: millpond_status = 0;
+/// Nothing became free before the deadline.
+pub const MILLPOND_ACQUIRE_TIMEOUT: millpond_status = 1;
+/// `max_waiters` callers were already waiting.
+pub const MILLPOND_QUEUE_FULL: millpond_status = 2;
+/// Creates keep failing, and the breaker is open.
+pub const MILLPOND_UNAVAILABLE: millpond_status = 3;
+/// The pool was closed.
+pub const MILLPOND_POOL_CLOSED: millpond_status = 4;
+/// The lease has ended, never began, or was inherited through a fork. Nothing changed.
+pub const MILLPOND_STALE_LEASE: millpond_status = 5;
+/// A bad option or argument, or a singleton that is unconfigured or configured twice.
+pub const MILLPOND_CONFIG_ERROR: millpond_status = 6;
+/// A pointer that is required was NULL. Nothing changed.
+pub const MILLPOND_NULL_ARGUMENT: millpond_status = 7;
+/// A call that does not wait has no resource to give yet.
+pub const MILLPOND_NOT_READY: millpond_status = 8;
+/// For hooks to return. Any other status but 0 means the same.
+pub const MILLPOND_HOOK_FAILED: millpond_status = 9;
+/// A bug in millpond.
+pub const MILLPOND_INTERNAL_ERROR: millpond_status = 10;
+
+/// Why a call failed. It needs no initialising and no freeing.
+#[repr(C)]
+pub struct millpond_error {
+    /// What the call returned.
+    pub status: MaybeUninit<millpond_status>,
+    /// What the hook that is to blame returned, or 0.
+    pub cause_status: MaybeUninit<millpond_status>,
+    /// One line, safe to log, that says what the pool was doing. It includes the cause.
+    pub message: MaybeUninit<[c_char; 2048]>,
+    /// What the hook that is to blame gave `millpond_call_fail`, unescaped; or empty.
+    pub cause: MaybeUninit<[c_char; 512]>,
+    /// Room for later versions.
+    pub reserved: MaybeUninit<[u64; 8]>,
+}
+
+pub(crate) enum Failure {
+    Pool(Error),
+    Plain(millpond_status, &'static str),
+    Null(&'static str),
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Pool(error)
+    }
+}
+
+impl Failure {
+    #[cold]
+    fn report(self, out: Option<&mut millpond_error>) -> millpond_status {
+        let status = match &self {
+            Self::Pool(error) => status_of(error.kind()),
+            Self::Plain(status, _) => *status,
+            Self::Null(_) => MILLPOND_NULL_ARGUMENT,
+        };
+        let Some(out) = out else { return status };
+        let (message, cause) = match &self {
+            Self::Pool(error) => (error.message(), HookError::within(error.cause())),
+            Self::Plain(_, message) => (*message, None),
+            Self::Null(name) => (&*format!("{name} must not be NULL"), None),
+        };
+        out.status.write(status);
+        out.cause_status.write(cause.map_or(MILLPOND_OK, |cause| cause.status));
+        text::fill(&mut out.message, message);
+        text::fill(&mut out.cause, cause.map_or("", |cause| &cause.text));
+        out.reserved.write([0; 8]);
+        status
+    }
+}
+
+fn status_of(kind: ErrorKind) -> millpond_status {
+    match kind {
+        ErrorKind::AcquireTimeout => MILLPOND_ACQUIRE_TIMEOUT,
+        ErrorKind::QueueFull => MILLPOND_QUEUE_FULL,
+        ErrorKind::Unavailable => MILLPOND_UNAVAILABLE,
+        ErrorKind::PoolClosed => MILLPOND_POOL_CLOSED,
+        ErrorKind::StaleLease => MILLPOND_STALE_LEASE,
+        ErrorKind::Config => MILLPOND_CONFIG_ERROR,
+    }
+}
+
+#[inline]
+pub(crate) fn required<T>(pointer: Option<T>, name: &'static str) -> Result<T, Failure> {
+    pointer.ok_or(Failure::Null(name))
+}
+
+/// The body of an exported function. No panic gets past it.
+#[inline(always)]
+pub(crate) fn boundary(
+    error: Option<&mut millpond_error>,
+    body: impl FnOnce() -> Result<(), Failure>,
+) -> millpond_status {
+    const BUG: &str = "a bug in millpond; its details went to stderr";
+    match catch_unwind(AssertUnwindSafe(body)) {
+        Ok(Ok(())) => MILLPOND_OK,
+        Ok(Err(failure)) => failure.report(error),
+        Err(_) => Failure::Plain(MILLPOND_INTERNAL_ERROR, BUG).report(error),
+    }
+}
+
+/// The name of a status, such as "MILLPOND_STALE_LEASE". The text is static, and never NULL.
+#[unsafe(no_mangle)]
+pub extern "C" fn millpond_status_name(status: millpond_status) -> *const c_char {
+    let name = match status {
+        MILLPOND_OK => c"MILLPOND_OK",
+        MILLPOND_ACQUIRE_TIMEOUT => c"MILLPOND_ACQUIRE_TIMEOUT",
+        MILLPOND_QUEUE_FULL => c"MILLPOND_QUEUE_FULL",
+        MILLPOND_UNAVAILABLE => c"MILLPOND_UNAVAILABLE",
+        MILLPOND_POOL_CLOSED => c"MILLPOND_POOL_CLOSED",
+        MILLPOND_STALE_LEASE => c"MILLPOND_STALE_LEASE",
+        MILLPOND_CONFIG_ERROR => c"MILLPOND_CONFIG_ERROR",
+        MILLPOND_NULL_ARGUMENT => c"MILLPOND_NULL_ARGUMENT",
+        MILLPOND_NOT_READY => c"MILLPOND_NOT_READY",
+        MILLPOND_HOOK_FAILED => c"MILLPOND_HOOK_FAILED",
+        MILLPOND_INTERNAL_ERROR => c"MILLPOND_INTERNAL_ERROR",
+        _ => c"unknown status",
+    };
+    name.as_ptr()
+}

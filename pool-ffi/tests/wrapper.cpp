@@ -1,0 +1,243 @@
+// What millpond.hpp adds to the C API.
+#include "check.h"
+
+#include <millpond.hpp>
+#include <mutex>
+#include <thread>
+
+using namespace millpond;
+using namespace std::chrono_literals;
+
+static_assert(!std::is_copy_constructible_v<Lease<int>> &&
+              !std::is_copy_constructible_v<Pool<int>>);
+static_assert(std::is_nothrow_move_constructible_v<Lease<int>>);
+static_assert(!std::is_convertible_v<bool, Count> && !std::is_convertible_v<double, Count>);
+static_assert(!std::is_convertible_v<int, Duration> && !std::is_convertible_v<int, Acquire>);
+
+/// Can be neither copied nor moved.
+struct Thing {
+    Thing() { alive++; }
+    Thing(const Thing &) = delete;
+    ~Thing() { alive--; }
+    static inline std::atomic<int> alive, made;
+    int id = ++made;
+};
+
+struct Refused : std::runtime_error {
+    explicit Refused(int number) : std::runtime_error("refused"), code(number) {}
+    int code;
+};
+
+template <class E, class Body>
+static E thrown_by(Body body) {
+    try {
+        body();
+    } catch (const E &error) {
+        return error;
+    }
+    CHECK(!"an exception");
+    abort();
+}
+
+static Config<Thing> things() {
+    return Config([] { return Thing(); }).max_size(1).on_event([](const Event &) {});
+}
+
+static int next_id(const PoolRef<Thing> &pool) { return pool.acquire()->id; }
+
+static void pools_are_made_from_any_callable() {
+    std::atomic<int> closed{0};
+    {
+        Pool boxed([] { return std::make_unique<Thing>(); }, [&](Thing &) { return ++closed; });
+        static_assert(std::is_same_v<decltype(boxed), Pool<Thing>>);
+        Pool move_only([box = std::make_unique<int>(7)](const Call &call) mutable {
+            return call.remaining() > 1s ? *box : 0;
+        });
+        Pool<std::string> converted([] { return "text"; });
+        CHECK(next_id(boxed) > 0 && *move_only.acquire() == 7 && *converted.acquire() == "text");
+
+        Pool moved = std::move(boxed);
+        CHECK(moved.stats().idle == 1);
+        moved = Pool(things());
+        CHECK(closed == 1);
+    }
+    CHECK(Thing::alive == 0);
+}
+
+static void a_lease_moves_and_then_is_stale() {
+    Lease<Thing> kept;
+    CHECK(!kept && !kept.release());
+    {
+        Pool pool(things().max_size(2));
+        auto lease = pool.acquire();
+        kept = pool.acquire();
+        kept = std::move(lease);
+        CHECK(kept && pool.stats().in_use == 1);
+        // NOLINTNEXTLINE(bugprone-use-after-move,clang-analyzer-cplusplus.Move)
+        thrown_by<StaleLeaseError>([&] { lease.resource(); });
+    }
+    CHECK(Thing::alive == 1 && kept->id > 0);
+    std::thread([&] { CHECK(kept.release() && !kept.release() && !kept.discard()); }).join();
+    thrown_by<StaleLeaseError>([&] { *kept; });
+    AWAIT(Thing::alive == 0);
+}
+
+static void a_lease_discards_only_if_its_own_scope_unwinds() {
+    Pool pool(things().reset([](Thing &) {}));
+    const int first = next_id(pool);
+    struct Tidy {
+        Pool<Thing> &pool;
+        ~Tidy() { next_id(pool); }
+    };
+    thrown_by<int>([&] {
+        const Tidy tidy{pool};
+        throw 1;
+    });
+    CHECK(next_id(pool) == first);
+    thrown_by<int>([&] {
+        const auto lease = pool.acquire();
+        throw 1;
+    });
+    CHECK(next_id(pool) != first);
+}
+
+static void with_discards_after_an_interruption_however_it_is_wrapped() {
+    Pool pool(things().reset([](Thing &) {}));
+    const auto survives = [&](const std::function<void()> &fail) {
+        const int before = next_id(pool);
+        try {
+            pool.with([&](Thing &) { fail(); });
+        } catch (...) {
+            return next_id(pool) == before;
+        }
+        abort();
+    };
+    CHECK(survives([] { throw Refused(1); }));
+    CHECK(survives([] { throw std::system_error(ENOENT, std::system_category()); }));
+    CHECK(!survives([] { throw std::system_error(ECANCELED, std::system_category()); }));
+    CHECK(!survives([] { throw 1; }));
+    CHECK(!survives([&] {
+        try {
+            (void)pool.acquire(0s);
+        } catch (...) {
+            std::throw_with_nested(Refused(1));
+        }
+    }));
+    CHECK(*pool.with([](Thing &) { return std::make_unique<int>(3); }) == 3);
+}
+
+static void a_factorys_exception_is_the_cause() {
+    std::atomic<int> heard{0};
+    Pool pool(Config([]() -> int { throw Refused(42); }).on_event([&](const Event &event) {
+        if (event.exception()) heard++;
+        throw Refused(0);
+    }));
+    for (const auto &error : {thrown_by<UnavailableError>([&] { pool.open(); }),
+                              thrown_by<UnavailableError>([&] { (void)pool.acquire(); })}) {
+        SAYS(error.what(), "refused");
+        CHECK(thrown_by<Refused>([&] { std::rethrow_exception(error.cause()); }).code == 42);
+    }
+    AWAIT(heard > 0);
+
+    Pool odd(Config([]() -> int { throw 7; }).on_event([](const Event &) {}));
+    const auto error = thrown_by<UnavailableError>([&] { odd.open(); });
+    CHECK(thrown_by<int>([&] { std::rethrow_exception(error.cause()); }) == 7);
+
+    Pool null(Config([] { return std::unique_ptr<int>(); }).on_event([](const Event &) {}));
+    SAYS(thrown_by<UnavailableError>([&] { null.open(); }).what(), "null pointer");
+}
+
+static void a_throw_is_that_hooks_failure() {
+    for (const std::string hook : {"validate", "reset", "is_broken", "destroy", "abort"}) {
+        std::atomic<bool> has_thrown{false}, was_reported{false};
+        const auto fail_once = [&](const char *name) {
+            if (hook == name && !has_thrown.exchange(true)) throw Refused(1);
+        };
+        Config config = things();
+        config.validate([&](Thing &) { fail_once("validate"); }).validate_after(0s);
+        config.is_broken([&](Thing &) { return fail_once("is_broken"), false; });
+        config.destroy([&](Thing &) { fail_once("destroy"); });
+        config.abort([&](Thing &) { fail_once("abort"); });
+        config.reset([&](Thing &) {
+            if (hook == "abort") AWAIT(has_thrown.load());
+            fail_once("reset");
+        });
+        if (hook == "abort") config.hook_timeout(200ms);
+        config.on_event([&](const Event &event) {
+            if (event.exception() && event.hook == hook) was_reported = true;
+        });
+        Pool pool(config);
+        next_id(pool);
+        pool.acquire().discard();
+        AWAIT(was_reported.load());
+        CHECK(pool.close().outstanding == 0 && Thing::alive == 0);
+    }
+}
+
+static void durations_keep_their_meaning() {
+    using Seconds = std::chrono::duration<double>;
+    CHECK(Duration(1ns).ms == 1 && Duration(0s).ms == 0 && Duration(1500us).ms == 2);
+    CHECK(Duration(2h).ms == 7200000 && Duration(3000000ns).ms == 3 && Duration(-1ns).ms == -1);
+    CHECK(Duration(std::chrono::hours::max()).ms == MILLPOND_NO_LIMIT);
+    CHECK(Duration(Seconds(INFINITY)).ms == MILLPOND_NO_LIMIT);
+    SAYS(thrown_by<ConfigError>([] { things().idle_timeout(Seconds(NAN)); }).what(), "NaN");
+    SAYS(thrown_by<ConfigError>([] { Pool(things().max_size(-1)); }).what(), "max_size");
+
+    Pool pool(things());
+    thrown_by<ConfigError>([&] { (void)pool.acquire(std::chrono::hours::min()); });
+    CHECK(pool.acquire(no_limit) && pool.acquire({10s, 1}) &&
+          pool.acquire(Acquire().with_priority(1)));
+}
+
+static void errors_have_their_own_types_and_name_the_borrow_site() {
+    Pool pool(things());
+    const std::string site = std::string(__FILE__) + ":" + std::to_string(__LINE__ + 1);
+    const auto lease = pool.acquire();
+    const auto error = thrown_by<AcquireTimeoutError>([&] { pool.with([](Thing &) {}, 1ms); });
+    SAYS(error.what(), site.c_str());
+    const ResourceInfo row = pool.snapshot().at(0);
+    CHECK(!error.cause() && row.site == site && row.held_for && row.state_name == "in_use");
+    CHECK(!pool.try_acquire() && pool.close(0s).outstanding == 1);
+    thrown_by<PoolClosedError>([&] { (void)pool.try_acquire(); });
+
+    Pool strict(things().max_waiters(0));
+    strict.with([&](Thing &) { thrown_by<QueueFullError>([&] { (void)strict.acquire(); }); });
+}
+
+static void the_singleton_follows_replace_and_keeps_its_type() {
+    const PoolRef<Thing> pool = global<Thing>();
+    thrown_by<ConfigError>([&] { (void)pool.acquire(); });
+    configure(things());
+    thrown_by<ConfigError>([] { configure(things()); });
+    const int first = next_id(pool);
+    replace(things());
+    CHECK(next_id(pool) != first && pool.native_handle() == millpond_global());
+    thrown_by<ConfigError>([] { replace(Config([] { return 1; })); });
+    thrown_by<ConfigError>([] { global<int>(); });
+    CHECK(pool.close().outstanding == 0);
+}
+
+static void an_inherited_lease_is_stale() {
+    Pool pool(things());
+    auto lease = pool.acquire();
+    const pid_t child = fork();
+    if (child == 0) {
+        thrown_by<StaleLeaseError>([&] { *lease; });
+        _exit(lease.release() ? 1 : 0);
+    }
+    check_exits_cleanly(child);
+    CHECK(lease.release());
+}
+
+int main() {
+    RUN(pools_are_made_from_any_callable);
+    RUN(a_lease_moves_and_then_is_stale);
+    RUN(a_lease_discards_only_if_its_own_scope_unwinds);
+    RUN(with_discards_after_an_interruption_however_it_is_wrapped);
+    RUN(a_factorys_exception_is_the_cause);
+    RUN(a_throw_is_that_hooks_failure);
+    RUN(durations_keep_their_meaning);
+    RUN(errors_have_their_own_types_and_name_the_borrow_site);
+    RUN(the_singleton_follows_replace_and_keeps_its_type);
+    RUN(an_inherited_lease_is_stale);
+}

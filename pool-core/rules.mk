@@ -1,1 +1,47 @@
+CARGO_TARGET_DIR ?= $(CURDIR)/target
+SOAK_SECONDS ?= 300
+MILLPOND_SEEDS ?= 0..1000000
+# Other flags would rebuild everything, so the models get a folder of their own.
+LOOM := RUSTFLAGS="--cfg millpond_loom" CARGO_TARGET_DIR=$(CARGO_TARGET_DIR)/loom cargo
 
+DEMOS += demo-rust
+LINTS += lint-rust lint-shell
+TESTS += test-rust test-models
+BENCHES += bench-rust
+SOAKS += soak-rust
+
+demo-rust:
+	cargo run -q --locked -p millpond --example sockets
+
+lint-rust:
+	cargo fmt --all --check
+	cargo clippy -q --locked --workspace --all-targets -- -D warnings
+	$(LOOM) clippy -q --locked -p millpond --test models -- -D warnings
+	RUSTDOCFLAGS="-D warnings" cargo doc -q --locked -p millpond --no-deps
+
+lint-shell:
+	$(NEED) shellcheck
+	git grep -lE '^#!.*\b(ba)?sh$$' | xargs shellcheck
+
+test-rust:
+	cargo test --locked -p millpond
+	cargo test --locked -p millpond --features portable-clock --test promises threaded_stage
+
+test-models:
+	$(LOOM) test --locked -p millpond --test models
+
+bench-rust: | $(BENCH_DIR)
+	cargo run -q --locked --release -p millpond-bench > $(BENCH_DIR)/rust.tsv
+
+soak-rust:
+	SOAK_SECONDS=$(SOAK_SECONDS) cargo test --locked -p millpond --test soak -- --nocapture
+
+.PHONY: simulate mutants
+simulate:
+	MILLPOND_SEEDS=$(MILLPOND_SEEDS) cargo test --locked --release -p millpond --test promises \
+		random_histories -- --nocapture
+
+mutants:
+	cargo install -q --locked --root $(TOOLS) cargo-mutants
+	MILLPOND_SEEDS=0..1500 PATH=$(TOOLS)/bin:$$PATH cargo mutants -p millpond -o build \
+		-f 'pool-core/src/engine/**/*.rs' -- --test promises -- --skip thread --skip scale

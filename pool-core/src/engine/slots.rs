@@ -123,12 +123,12 @@ impl Site {
 /// What a thread remembers between calls.
 struct Memory {
     /// The slot that it last used, for each of a few pools.
-    hints: [Cell<Option<&'static Slot>>; 64],
+    hints: [Cell<Option<&'static Slot>>; 256],
     /// Assigned by `remember` or `identify`, so before any hint can be followed.
     number: Cell<u32>,
 }
 
-per_thread!(MEMORY: Memory = Memory { hints: [const { Cell::new(None) }; 64], number: Cell::new(0) });
+per_thread!(MEMORY: Memory = Memory { hints: [const { Cell::new(None) }; 256], number: Cell::new(0) });
 
 impl Memory {
     #[inline]

@@ -56,7 +56,9 @@ impl Dialect {
             Value::Null => self.null().into(),
             Value::Int(number) => number.to_string(),
             Value::Float(number) if number.is_nan() && self == Self::Python => "nan (NaN)".into(),
-            Value::Float(number) if self == Self::Node && number.abs() < 1e21 => number.to_string(),
+            Value::Float(number) if self == Self::Node => {
+                format!("{number:?}").trim_end_matches(".0").replace("inf", "Infinity")
+            }
             Value::Float(number) => format!("{number:?}"),
             Value::Duration(duration) => format!("{duration:?}"),
             Value::Text(text) => format!("\"{}\"", Plain(text)),

@@ -9,6 +9,7 @@ use crate::engine::{
 };
 use crate::platform::fork_depth;
 use crate::{Error, ErrorKind};
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -67,7 +68,7 @@ impl Default for Acquire {
 pub(super) unsafe trait Source<F: Factory>: Sync {
     fn id(&self) -> PoolId;
 
-    fn with_driver<T>(&self, call: impl FnOnce(&Arc<Driver<F>>) -> T) -> Result<T, Error>;
+    fn driver(&self) -> Result<Cow<'_, Arc<Driver<F>>>, Error>;
 
     /// Whether another pool has taken the place of this closed one.
     fn has_replaced(&self, closed: &Arc<Driver<F>>) -> bool;
@@ -79,9 +80,14 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
     }
 
     #[inline]
+    fn claim_for(&self, options: Acquire) -> Option<Lease<F>> {
+        self.claim(&Borrower::thread(options.site))
+    }
+
+    #[inline]
     fn lend(&self, options: Acquire) -> Result<Lease<F>, Error> {
-        let borrower = Borrower::thread(options.site);
-        self.claim(&borrower).map_or_else(|| self.wait_for(options.request(borrower)), Ok)
+        let wait = || self.wait_for(options.request(Borrower::thread(options.site)));
+        self.claim_for(options).map_or_else(wait, Ok)
     }
 
     #[inline(never)]
@@ -124,26 +130,27 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
     }
 
     #[inline]
-    fn ask(&self, request: &mut Request) -> Result<Progress<F>, Error> {
-        self.with_driver(|driver| {
-            let mut mailbox = None;
-            let name = || mailbox.insert(Waiter::default()).clone();
-            match driver.drive(|engine, effects| engine.acquire(request, name, effects)) {
-                // SAFETY: the loan is new, and from this driver.
-                Ok(Acquired::Lent(loan)) => Ok(Progress::Over(unsafe { vet(loan, false) })),
-                Ok(Acquired::Queued(ticket)) => {
-                    request.resume = Some(ticket);
-                    let (driver, mailbox) = (driver.clone(), mailbox.expect("named when queued"));
-                    let pending_in = Some(fork_depth());
-                    Ok(Progress::Queued(Wait { driver, mailbox, ticket, pending_in }))
-                }
-                Err(error) => self.unless_replaced(driver, error).map(Progress::Over),
+    fn ask(&self, request: &mut Request) -> Result<Progress<'_, F>, Error> {
+        let (driver, mut mailbox) = (self.driver()?, None);
+        let name = || mailbox.insert(Waiter::default()).clone();
+        match driver.drive(|engine, effects| engine.acquire(request, name, effects)) {
+            // SAFETY: the loan is new, and from this driver.
+            Ok(Acquired::Lent(loan)) => Ok(Progress::Over(unsafe { vet(loan, false) })),
+            Ok(Acquired::Queued(ticket)) => {
+                request.resume = Some(ticket);
+                let (mailbox, pending_in) = (mailbox.expect("named if queued"), Some(fork_depth()));
+                Ok(Progress::Queued(Wait { driver, mailbox, ticket, pending_in }))
             }
-        })?
+            Err(error) => self.unless_replaced(&driver, error).map(Progress::Over),
+        }
     }
 
     /// `None` means that the caller should ask again.
-    fn conclude(&self, wait: &mut Wait<F>, outcome: Outcome) -> Result<Option<Lease<F>>, Error> {
+    fn conclude(
+        &self,
+        wait: &mut Wait<'_, F>,
+        outcome: Outcome,
+    ) -> Result<Option<Lease<F>>, Error> {
         wait.pending_in = None;
         match outcome {
             // SAFETY: the loan is new, and from this wait's driver.
@@ -167,16 +174,13 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
         let borrower = Borrower::thread(options.site);
         let mut lease = self.claim(&borrower);
         while lease.is_none() {
-            let loan = self.with_driver(|driver| {
-                let loan = driver.drive(|engine, effects| engine.try_acquire(&borrower, effects));
-                loan.map(Some).or_else(|error| self.unless_replaced(driver, error))
-            })??;
-            match loan {
-                // SAFETY: the loan is new, and from a driver of `F`.
-                Some(Some(loan)) => lease = unsafe { vet(loan, false) },
-                Some(None) => break,
-                None => {}
-            }
+            let driver = self.driver()?;
+            lease = match driver.drive(|engine, effects| engine.try_acquire(&borrower, effects)) {
+                // SAFETY: the loan is new, and from this driver.
+                Ok(Some(loan)) => unsafe { vet(loan, false) },
+                Ok(None) => break,
+                Err(error) => self.unless_replaced(&driver, error)?,
+            };
         }
         Ok(lease)
     }
@@ -231,22 +235,22 @@ fn inspect<F: Factory>(lease: Lease<F>, was_waited_for: bool) -> Option<Lease<F>
     Some(lease)
 }
 
-pub(super) enum Progress<F: Factory> {
-    Queued(Wait<F>),
+pub(super) enum Progress<'a, F: Factory> {
+    Queued(Wait<'a, F>),
     /// Without a lease, the caller should ask again.
     Over(Option<Lease<F>>),
 }
 
 /// A place in the queue. Dropping it gives up the place, or the resource that has come for it.
-pub(super) struct Wait<F: Factory> {
-    driver: Arc<Driver<F>>,
+pub(super) struct Wait<'a, F: Factory> {
+    driver: Cow<'a, Arc<Driver<F>>>,
     mailbox: Waiter,
     ticket: Ticket,
     /// The process whose queue has the ticket, until the outcome has been collected.
     pending_in: Option<u16>,
 }
 
-impl<F: Factory> Wait<F> {
+impl<F: Factory> Wait<'_, F> {
     fn poll(&self, context: &Context<'_>) -> Poll<Outcome> {
         if self.pending_in != Some(fork_depth()) {
             return Poll::Ready(Outcome::Failed(Error::stale_lease()));
@@ -258,7 +262,7 @@ impl<F: Factory> Wait<F> {
     }
 }
 
-impl<F: Factory> Drop for Wait<F> {
+impl<F: Factory> Drop for Wait<'_, F> {
     fn drop(&mut self) {
         if self.pending_in == Some(fork_depth()) {
             self.driver.undo(self.mailbox.close());
@@ -294,6 +298,14 @@ macro_rules! borrowing_methods {
         #[inline]
         pub fn try_acquire_with(&self, options: Acquire) -> Result<Option<Lease<F>>, Error> {
             self.try_lend(options)
+        }
+
+        /// Only the lock-free path of `try_acquire_with`, for a binding that must do more before it
+        /// takes any other. Giving nothing does not mean that nothing is ready.
+        #[inline]
+        #[doc(hidden)]
+        pub fn claim_with(&self, options: Acquire) -> Option<Lease<F>> {
+            self.claim_for(options)
         }
 
         /// Borrows a resource without blocking, on any async runtime.

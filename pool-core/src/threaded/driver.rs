@@ -37,6 +37,8 @@ impl<F: Factory> Pooled<F> {
     }
 }
 
+/// Aligned so that the count of its `Arc` is not on a cache line that every loan reads.
+#[repr(align(64))]
 pub(super) struct Driver<F: Factory> {
     pub engine: Engine<Waiter>,
     pub hooks: Optional<F::Resource>,
@@ -159,7 +161,10 @@ impl<F: Factory> Driver<F> {
         loop {
             match mailbox.collect(|| Sleeper::Thread(thread::current())) {
                 Some(Mail::Outcome(outcome)) => return outcome,
-                Some(Mail::Nudge) => self.drive(Engine::nudged),
+                Some(Mail::Nudge) => {
+                    self.drive(Engine::nudged);
+                    mailbox.expect_soon();
+                }
                 None => match deadline.after(SystemClock.now()) {
                     Some(Duration::ZERO) => {
                         self.drive(Engine::tick);

@@ -8,6 +8,7 @@ use super::pool::Pool;
 use crate::engine::{Dialect, PoolId};
 use crate::{CloseReport, Error, ResourceInfo, Stats};
 use arc_swap::ArcSwapOption;
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -116,13 +117,13 @@ unsafe impl<F: Factory> Source<F> for Global<F> {
         PoolId(self.id.load(Relaxed))
     }
 
-    fn with_driver<T>(&self, call: impl FnOnce(&Arc<Driver<F>>) -> T) -> Result<T, Error> {
+    fn driver(&self) -> Result<Cow<'_, Arc<Driver<F>>>, Error> {
         let pool = self.pool.load();
         let pool = pool.as_deref().ok_or_else(|| self.dialect.unconfigured())?;
         if self.id() != pool.id() {
             self.id.store(pool.id().0, Relaxed);
         }
-        Ok(call(pool.driver()))
+        Ok(Cow::Owned(pool.driver().clone()))
     }
 
     fn has_replaced(&self, closed: &Arc<Driver<F>>) -> bool {

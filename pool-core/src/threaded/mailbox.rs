@@ -1,12 +1,20 @@
 //! Where a waiting thread or task finds its outcome.
 
 use crate::engine::Outcome;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+const SPIN: Duration = Duration::from_micros(5);
 
 #[derive(Default)]
-pub(super) struct Mailbox(Mutex<Contents>);
+pub(super) struct Mailbox {
+    contents: Mutex<Contents>,
+    /// A copy of `contents.outcome.is_some()` that can be watched without the lock.
+    has_outcome: AtomicBool,
+}
 
 #[derive(Default)]
 struct Contents {
@@ -29,7 +37,7 @@ pub(super) enum Mail {
 
 impl Mailbox {
     fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.contents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns an outcome that nobody will collect.
@@ -37,7 +45,10 @@ impl Mailbox {
         let mut contents = self.contents();
         match mail {
             Mail::Outcome(outcome) if contents.closed => return Some(outcome),
-            Mail::Outcome(outcome) => contents.outcome = Some(outcome),
+            Mail::Outcome(outcome) => {
+                contents.outcome = Some(outcome);
+                self.has_outcome.store(true, Relaxed);
+            }
             Mail::Nudge => contents.nudged = true,
         }
         let sleeper = contents.sleeper.take();
@@ -62,6 +73,14 @@ impl Mailbox {
         let _dropped_after_unlocking = contents.sleeper.replace(sleeper());
         drop(contents);
         None
+    }
+
+    /// Spins for about the time that it would take to sleep and be woken.
+    pub fn expect_soon(&self) {
+        let began = Instant::now();
+        while !self.has_outcome.load(Relaxed) && began.elapsed() < SPIN {
+            std::hint::spin_loop();
+        }
     }
 
     /// Returns the outcome, if it has come.

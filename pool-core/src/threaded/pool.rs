@@ -8,6 +8,7 @@ use super::factory::{Factory, Optional};
 use super::lease::Lease;
 use crate::engine::{CloseWait, Engine, Options, Outcome, PoolId, Timeout, Value};
 use crate::{CloseReport, Error, ResourceInfo, Stats};
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -155,8 +156,8 @@ unsafe impl<F: Factory> Source<F> for Pool<F> {
     }
 
     #[inline]
-    fn with_driver<T>(&self, call: impl FnOnce(&Arc<Driver<F>>) -> T) -> Result<T, Error> {
-        Ok(call(self.driver()))
+    fn driver(&self) -> Result<Cow<'_, Arc<Driver<F>>>, Error> {
+        Ok(Cow::Borrowed(&self.owner.0))
     }
 
     fn has_replaced(&self, _: &Arc<Driver<F>>) -> bool {

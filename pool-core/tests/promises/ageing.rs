@@ -1,1 +1,124 @@
+//! Growing, shrinking and growing old.
 
+use crate::fake::{Fake, OK, ms, secs};
+use crate::script::{Stage, check, options};
+use crate::sim::{Sim, later};
+use millpond::{Ending, Hook};
+use std::time::Duration;
+
+#[test]
+fn a_frozen_process_lends_nothing_that_went_stale_meanwhile() {
+    for limit in ["idle_timeout_ms=10000", "max_lifetime_ms=10000"] {
+        let mut sim = Sim::with(limit, &[]);
+        sim.warm(3);
+        sim.jump_to(later(sim.now(), secs(600)));
+        assert_eq!(sim.acquire().1, 4);
+    }
+}
+
+#[test]
+fn a_resource_in_constant_use_is_not_lent_past_its_lifetime_even_on_a_coarse_clock() {
+    let mut sim = Sim::seeded(options("max_lifetime_ms=1000"), Fake::default(), ms(4), 7);
+    let born = sim.now();
+    while sim.scope(Ending::Clean) == 1 {
+        assert!(sim.since(born) < secs(1));
+        sim.jump_to(later(sim.now(), Duration::from_micros(300)));
+    }
+    assert!(sim.since(born) >= ms(745));
+}
+
+#[test]
+fn resources_made_together_do_not_retire_together() {
+    let mut sim = Sim::with("max_size=100 max_lifetime_ms=100000", &[]);
+    let mut retired_by_second = Vec::new();
+    for _ in 0..=100 {
+        for _ in 0..10 {
+            let holders = sim.acquire_many(100);
+            sim.sleep(ms(100));
+            holders.into_iter().for_each(|holder| sim.end(holder, Ending::Clean, true));
+        }
+        retired_by_second.push(sim.fake.calls(Hook::Destroy));
+    }
+    assert_eq!((retired_by_second[73], retired_by_second[100]), (0, 100));
+    assert!(retired_by_second.windows(2).all(|pair| pair[1] - pair[0] <= 15));
+}
+
+#[test]
+fn a_trickle_of_loans_lets_the_surplus_age_out_despite_background_validation() {
+    let options = "idle_timeout_ms=1000 validate_every_ms=70";
+    let mut sim = Sim::with(options, &[(Hook::Validate, &[OK])]);
+    sim.warm(10);
+    for _ in 0..30 {
+        sim.scope(Ending::Clean);
+        sim.sleep(ms(100));
+    }
+    check(&mut sim, "size<=2 calls.validate>=100");
+}
+
+#[test]
+fn surplus_idle_resources_retire_within_a_second() {
+    let mut sim = Sim::with("max_idle=2", &[]);
+    sim.warm(10);
+    sim.sleep(ms(400));
+    check(&mut sim, "size=10");
+    sim.sleep(ms(600));
+    check(&mut sim, "size=2");
+}
+
+#[test]
+fn min_size_is_refilled_as_resources_reach_their_lifetime() {
+    let mut sim = Sim::with("min_size=3 max_lifetime_ms=1000", &[]);
+    sim.open().unwrap();
+    sim.sleep(ms(10_000));
+    check(&mut sim, "size=3 created>=30 created<=42");
+}
+
+#[test]
+fn a_quiet_pool_wakes_only_for_its_deadlines() {
+    let hooks: &[(_, &[_])] = &[(Hook::Validate, &[OK]), (Hook::Reset, &[OK])];
+    let mut sim = Sim::with("", hooks);
+    sim.warm(10);
+    sim.sleep(secs(3600));
+    check(&mut sim, "size=0 calls.validate=40");
+    assert!(sim.ticks.len() < 20, "{} ticks", sim.ticks.len());
+}
+
+#[test]
+fn a_suspend_makes_idle_resources_suspect() {
+    let mut sim = Sim::with("validate_after_ms=60000", &[(Hook::Validate, &[OK])]);
+    sim.warm(1);
+    sim.sleep(secs(1));
+    sim.scope(Ending::Clean);
+    check(&mut sim, "calls.validate=0");
+    sim.sleep(secs(1));
+    sim.engine.clock().slept.set(secs(3600));
+    sim.scope(Ending::Clean);
+    check(&mut sim, "calls.validate=1");
+}
+
+#[test]
+fn try_acquire_gets_a_resource_that_must_always_be_validated() {
+    let mut sim = Sim::with("validate_after_ms=0", &[(Hook::Validate, &[OK])]);
+    sim.warm(1);
+    assert_eq!(sim.try_acquire(), None);
+    sim.sleep(ms(500));
+    assert_eq!(sim.try_acquire(), None, "that validation is too old");
+    sim.sleep(ms(499));
+    let holder = sim.try_acquire().unwrap();
+    sim.end(holder, Ending::Clean, true);
+    assert_eq!(sim.try_acquire(), None, "a validation is good for one loan");
+}
+
+#[test]
+fn fifo_order_lends_a_fresh_resource_while_the_oldest_is_validated() {
+    let mut sim = Sim::with("idle_order=fifo", &[(Hook::Validate, &[OK.after(ms(50))])]);
+    let [first, second] = sim.acquire_many(2)[..] else { panic!() };
+    sim.end(first, Ending::Clean, true);
+    sim.sleep(secs(1));
+    sim.end(second, Ending::Clean, true);
+    let began = sim.now();
+    assert_eq!(sim.acquire().1, 2);
+    assert_eq!(sim.now(), began);
+    assert_eq!(sim.acquire().1, 1);
+    check(&mut sim, "calls.validate=1 created=2");
+}

@@ -45,6 +45,7 @@ pub struct Boom;
 struct Resource {
     held: bool,
     hooks_running: usize,
+    aborting: bool,
     destroying: bool,
 }
 
@@ -97,9 +98,10 @@ impl Fake {
         }
         let resource = self.resource(number);
         assert!(!resource.held, "{hook:?} ran on resource {number} under its holder");
-        if hook != Hook::Abort {
-            assert_eq!(resource.hooks_running, 0, "{hook:?} ran beside another hook on {number}");
-        }
+        let may_overlap = hook == Hook::Abort || (resource.aborting && hook != Hook::Destroy);
+        let is_alone = resource.hooks_running <= usize::from(may_overlap);
+        assert!(is_alone, "{hook:?} ran beside another hook on resource {number}");
+        resource.aborting |= hook == Hook::Abort;
         assert!(!resource.destroying, "{hook:?} ran on resource {number} after its destroy began");
         resource.destroying = hook == Hook::Destroy;
         resource.hooks_running += 1;

@@ -102,7 +102,7 @@ pub fn end_whole(stage: &mut impl Stage, is_closed: bool) {
     wait_until(stage, "in_use=0 waiting=0 stuck=0");
     if !is_closed {
         let mut holders = Vec::new();
-        for _ in 0..1000 {
+        for _ in 0..stage.stats().max_size + 1000 {
             if holders.len() == stage.stats().max_size {
                 break;
             }

@@ -1,1 +1,261 @@
+//! What only real threads can show: unwinding, re-entry, blocking hooks and leases that travel.
 
+use crate::fake::{Boom, FAIL, OK, REFUSE, ms, secs};
+use crate::script::{Stage, check, end_whole, wait_until};
+use crate::threaded_stage::Threads;
+use millpond::{Acquire, BoxError, Call, ErrorKind, Factory, Hook, Pool, WeakPool};
+use std::io::Read;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock, mpsc};
+use std::thread;
+
+pub fn counting() -> impl Factory<Resource = u64> {
+    let last = AtomicU64::new(0);
+    move |_: &Call| Ok::<_, Boom>(last.fetch_add(1, SeqCst) + 1)
+}
+
+#[test]
+fn the_holder_that_times_out_is_told_so_with_its_line() {
+    let pool = Pool::builder(counting()).max_size(1).build().unwrap();
+    for _slow_path_then_fast in 0..2 {
+        let (_held, line) = (pool.acquire().unwrap(), line!());
+        let ask = || pool.acquire_with(Acquire::new().timeout(ms(20))).unwrap_err().to_string();
+        let own = ask();
+        assert!(own.contains(&format!("{}:{line}): reuse", file!())), "{own}");
+        assert!(!thread::scope(|scope| scope.spawn(ask).join().unwrap()).contains("itself"));
+    }
+}
+
+#[test]
+fn threads_taking_turns_do_not_each_keep_a_resource_alive() {
+    let pool = Pool::builder(counting()).idle_timeout(secs(1)).build().unwrap();
+    let (all_hold, turn) = (std::sync::Barrier::new(10), Mutex::new(()));
+    thread::scope(|scope| {
+        for _ in 0..10 {
+            scope.spawn(|| {
+                drop((pool.acquire().unwrap(), all_hold.wait()));
+                for _ in 0..6 {
+                    let my_turn = turn.lock().unwrap();
+                    thread::sleep(ms(40));
+                    drop((pool.acquire().unwrap(), my_turn));
+                    all_hold.wait();
+                }
+            });
+        }
+    });
+    assert!(pool.stats().size <= 2, "{:?}", pool.stats());
+}
+
+#[test]
+fn unwinding_discards_the_resource() {
+    let pool = Pool::builder(counting()).reset(|_, _| Ok::<_, Boom>(())).build().unwrap();
+    let in_guard = || {
+        let _lease = pool.acquire().unwrap();
+        panic!("in a guard");
+    };
+    assert!(catch_unwind(AssertUnwindSafe(in_guard)).is_err());
+    let in_scope = || pool.with(|_| -> Result<(), BoxError> { panic!("in a scope") });
+    assert!(catch_unwind(AssertUnwindSafe(in_scope)).is_err());
+    assert_eq!(*pool.acquire().unwrap(), 3);
+}
+
+#[test]
+fn a_timeout_deep_in_an_error_chain_discards_the_resource() {
+    #[derive(Debug, thiserror::Error)]
+    #[error("query failed")]
+    struct Query(#[source] std::io::Error);
+
+    let pool = Pool::builder(counting()).reset(|_, _| Ok::<_, Boom>(())).build().unwrap();
+    for (kind, next) in [(std::io::ErrorKind::NotFound, 1), (std::io::ErrorKind::TimedOut, 2)] {
+        assert!(pool.with(|_| Err::<(), BoxError>(Query(kind.into()).into())).is_err());
+        assert_eq!(*pool.acquire().unwrap(), next);
+    }
+}
+
+struct Panicky(AtomicU64);
+
+impl Factory for Panicky {
+    type Resource = u64;
+    type Error = Boom;
+
+    fn create(&self, _: &Call) -> Result<u64, Boom> {
+        let number = self.0.fetch_add(1, SeqCst);
+        assert_ne!(number, 0, "create");
+        Ok(number)
+    }
+
+    fn destroy(&self, _: u64, _: &Call) -> Result<(), Boom> {
+        panic!("destroy")
+    }
+}
+
+#[test]
+fn a_panic_in_any_hook_is_that_hooks_failure() {
+    let (failures, reported) = mpsc::channel();
+    let panic_on = |number: u64| {
+        move |it: &mut u64, _: &Call| {
+            if *it == number { panic!("{number}") } else { Ok::<_, Boom>(()) }
+        }
+    };
+    let pool = Pool::builder(Panicky(0.into()))
+        .validate_after(ms(0))
+        .validate(panic_on(1))
+        .is_broken(|&number| number == 2 && panic!("is_broken"))
+        .reset(panic_on(3))
+        .on_event(move |event| {
+            if event.message.contains("failed: panicked: ") {
+                failures.send(event.message.split(' ').nth(2).unwrap().to_owned()).unwrap();
+            }
+            panic!("on_event");
+        })
+        .build()
+        .unwrap();
+    assert_eq!(*pool.acquire().unwrap(), 3);
+    assert_eq!(pool.close().outstanding, 0);
+    drop(pool);
+    let mut hooks: Vec<_> = reported.iter().collect();
+    hooks.sort();
+    assert_eq!(hooks.join(" "), "create destroy destroy destroy is_broken reset validate");
+}
+
+struct Nosy(Arc<OnceLock<WeakPool<Nosy>>>, Arc<AtomicU64>);
+
+impl Nosy {
+    fn meddler(&self) -> impl Fn() + use<> {
+        let (pool, calls) = (self.0.clone(), self.1.clone());
+        move || {
+            if let Some(pool) = pool.get().and_then(WeakPool::upgrade) {
+                let _ = (pool.stats(), pool.snapshot(), pool.resize(5));
+                calls.fetch_add(1, SeqCst);
+            }
+        }
+    }
+}
+
+impl Factory for Nosy {
+    type Resource = ();
+    type Error = Boom;
+
+    fn create(&self, _: &Call) -> Result<(), Boom> {
+        self.meddler()();
+        Ok(())
+    }
+
+    fn destroy(&self, (): (), call: &Call) -> Result<(), Boom> {
+        self.create(call)
+    }
+}
+
+#[test]
+fn every_hook_may_call_the_pool() {
+    let nosy = Nosy(Arc::default(), Arc::default());
+    let (handle, calls) = (nosy.0.clone(), nosy.1.clone());
+    let [validate, reset, is_broken, on_event] = [(); 4].map(|()| nosy.meddler());
+    let pool = Pool::builder(nosy)
+        .validate_after(ms(0))
+        .validate(move |(), _| Ok::<_, Boom>(()).inspect(|()| validate()))
+        .reset(move |(), _| Ok::<_, Boom>(()).inspect(|()| reset()))
+        .is_broken(move |()| Some(()).inspect(|()| is_broken()).is_none())
+        .on_event(move |_| on_event())
+        .build()
+        .unwrap();
+    assert!(handle.set(pool.downgrade()).is_ok());
+    pool.acquire().unwrap().release();
+    assert_eq!(pool.close().outstanding, 0);
+    assert!(calls.load(SeqCst) >= 6);
+}
+
+#[test]
+fn abort_unblocks_a_hook_that_waits_on_a_silent_socket() {
+    let pool = Pool::builder(|_: &Call| UnixStream::pair())
+        .hook_timeout(ms(50))
+        .reset(|(socket, _), call| {
+            assert!(call.remaining().unwrap() <= ms(50) && call.deadline().is_some());
+            socket.read_exact(&mut [0])
+        })
+        .abort(|(socket, _)| {
+            let socket = socket.try_clone().unwrap();
+            move |_: &Call| socket.shutdown(Shutdown::Both)
+        })
+        .build()
+        .unwrap();
+    pool.acquire().unwrap().release();
+    assert_eq!(pool.close().outstanding, 0);
+    assert_eq!(pool.stats().destroyed, 1);
+}
+
+#[test]
+fn a_lease_outlives_its_pool_and_is_destroyed_on_another_thread() {
+    let resource = Arc::new(());
+    let template = Arc::downgrade(&resource);
+    let pool = Pool::new(move |_: &Call| template.upgrade().ok_or(Boom));
+    let (lease, idle) = (pool.acquire().unwrap(), pool.acquire().unwrap());
+    drop((idle, pool));
+    thread::spawn(move || assert!(Arc::strong_count(&lease) >= 2)).join().unwrap();
+    let is_destroyed = |_| {
+        thread::sleep(ms(1));
+        Arc::strong_count(&resource) == 1
+    };
+    assert!((0..10_000).any(is_destroyed));
+}
+
+#[test]
+fn a_listener_that_blocks_the_timer_makes_no_waiter_late() {
+    let (unblock, blocked) = mpsc::channel::<()>();
+    let blocked = Mutex::new(blocked);
+    let pool = Pool::builder(counting())
+        .max_size(1)
+        .warn_leak_after(ms(1))
+        .on_event(move |event| _ = event.is_warning.then(|| blocked.lock().unwrap().recv()))
+        .build()
+        .unwrap();
+    let _held = pool.acquire().unwrap();
+    while pool.stats().leaks == 0 {
+        thread::sleep(ms(1));
+    }
+    let error = pool.acquire_with(Acquire::new().timeout(ms(10))).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::AcquireTimeout);
+    drop(unblock);
+}
+
+/// `SOAK_SECONDS` makes it long.
+#[test]
+fn many_threads_and_a_fickle_factory_break_no_promise() {
+    let length = std::env::var("SOAK_SECONDS").map_or(2, |it| it.parse().unwrap());
+    let options = "max_size=4 hook_timeout_ms=15 create_timeout_ms=15 max_lifetime_ms=80";
+    let hooks =
+        [Hook::Validate, Hook::Reset, Hook::IsBroken, Hook::Abort].map(|it| (it, &[OK][..]));
+    let mut stage = Threads::with(options, &hooks);
+    let (pool, factory) = (stage.pool.clone(), stage.factory.clone());
+    let began = std::time::Instant::now();
+    let borrow = || {
+        while began.elapsed() < secs(length) {
+            let timeout = ms(fastrand::u64(..20));
+            let Ok(lease) = pool.acquire_with(Acquire::new().timeout(timeout)) else {
+                thread::sleep(ms(1));
+                continue;
+            };
+            factory.fake().hold(*lease);
+            thread::yield_now();
+            factory.fake().let_go(*lease);
+            if fastrand::u32(..500) == 0 { lease.discard() } else { lease.release() }
+        }
+    };
+    thread::scope(|scope| {
+        (0..16).for_each(|_| drop(scope.spawn(borrow)));
+        while began.elapsed() < secs(length) {
+            let mood = fastrand::choice([FAIL, REFUSE, OK.after(ms(3)), OK.after(ms(30))]).unwrap();
+            stage.fake().script(fastrand::choice(crate::fake::HOOKS).unwrap(), [mood, OK]);
+            stage.fake().events.clear();
+            stage.resize(fastrand::usize(1..8));
+            thread::sleep(ms(10));
+        }
+    });
+    stage.fake().heal();
+    wait_until(&mut stage, "stuck=0 creating=0");
+    check(&mut stage, "acquired>=100 peak_live<=14");
+    end_whole(&mut stage, false);
+}

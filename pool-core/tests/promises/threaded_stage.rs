@@ -89,7 +89,7 @@ type Held = Result<(Loan, u64), Error>;
 
 pub struct Threads {
     pub pool: Pool<Scripted>,
-    factory: Scripted,
+    pub factory: Scripted,
     /// Write-locked by the caller's thread until it has its outcome.
     callers: Vec<Arc<RwLock<Option<Held>>>>,
     closers: Vec<Option<JoinHandle<usize>>>,

@@ -37,10 +37,31 @@ lint-python: python-dev
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy $(PYTHON_PACKAGE)
 	for dir in $(PYTHON_SCRIPT_DIRS); do $(VENV)/bin/mypy $$dir*.py; done
+	$(VENV)/bin/mypy bindings-python/tests/typed_usage.py
+	$(VENV)/bin/pyright --pythonpath $(VENV)/bin/python bindings-python/tests/typed_usage.py
 	$(VENV)/bin/stubtest --concise millpond._native
 
 test-python: python-dev
 	$(VENV)/bin/pytest -q bindings-python/tests
+
+PYTHON_PACKAGE_VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+PYTHON_VERSIONS := 3.10 3.14 3.14t
+VERSION_TESTS := $(PYTHON_VERSIONS:%=test-python-%)
+.PHONY: $(VERSION_TESTS)
+test-python-versions: $(VERSION_TESTS)
+
+.PRECIOUS: $(TOOLS)/python%/bin/pytest
+$(TOOLS)/python%/bin/pytest: $(VENV)/.tools-installed
+	micromamba create --quiet --yes --prefix $(TOOLS)/python$* --channel conda-forge \
+		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
+	$(VENV)/bin/pip --python $(TOOLS)/python$*/bin/python install --quiet --group test
+
+# The one abi3 wheel serves every build that has a GIL; pip builds for the others from the sdist.
+$(VERSION_TESTS): test-python-%: $(TOOLS)/python%/bin/pytest dist-python
+	CARGO_TARGET_DIR=$(abspath $(or $(CARGO_TARGET_DIR),target))/python$* \
+		$(VENV)/bin/pip --python $(<D)/python install --quiet --force-reinstall --no-cache-dir \
+		$(if $(filter %t,$*),dist/millpond-$(PYTHON_PACKAGE_VERSION).tar.gz,dist/millpond-*.whl)
+	$< -q bindings-python/tests
 
 test-python-installs: dist-python
 	$(VENV)/bin/pytest -q tests/installs/test_python.py
@@ -48,11 +69,12 @@ test-python-installs: dist-python
 soak-python: python-dev
 	SOAK_SECONDS=$${SOAK_SECONDS:-300} $(VENV)/bin/pytest -q -s --timeout=0 \
 		bindings-python/tests/test_soak.py
+	EXIT_RUNS=100 $(VENV)/bin/pytest -q bindings-python/tests/test_process.py
 
 bench-python: python-dev | $(BENCH_DIR)
 	$(VENV)/bin/python benches/python/run.py > $(BENCH_DIR)/python.tsv
 
 dist-python: $(VENV)/.tools-installed
 	rm -f dist/millpond-*.whl
-	$(VENV)/bin/maturin build --quiet --release --interpreter $(VENV)/bin/python --out dist
+	$(VENV)/bin/maturin build --quiet --release --strip --interpreter $(VENV)/bin/python --out dist
 	$(VENV)/bin/maturin sdist --out dist

@@ -1,5 +1,6 @@
 //! Native coroutines, which finish at their first step unless there is something to wait for.
 
+use crate::bell::Bell;
 use crate::core::Attend;
 use crate::errors::ending;
 use crate::holding::Holding;
@@ -11,7 +12,7 @@ use pyo3::exceptions::{PyBaseException, PyRuntimeError, PyStopIteration};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
-use pyo3::{PyTraverseError, PyVisit, ffi, intern};
+use pyo3::{PyTraverseError, PyVisit, ffi};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -99,9 +100,9 @@ impl Acquisition {
                     Progress::Lent(holding) => return self.deliver(py, holding),
                     Progress::Queued(again) => wait = again,
                 }
-            } else if let Some(future) = wait.new_bell(py)? {
-                // How a future tells its task that it is being awaited.
-                future.setattr(intern!(py, "_asyncio_future_blocking"), true)?;
+            } else if let Some(future) =
+                wait.listen(Bound::new(py, Bell::new(wait.core.share(py)))?.into_any())
+            {
                 self.stage.replace(Stage::Waiting(wait));
                 return Ok(Step::Yield(future));
             }

@@ -1,5 +1,6 @@
 //! One pool's engine, the objects behind its handles, and the work that awaits its Python driver.
 
+use crate::bell::Bell;
 use crate::errors::{Raised, raise};
 use crate::interpreter::{Strong, call, call_method, lock};
 use crate::job::{Job, Work};
@@ -62,6 +63,8 @@ pub struct Store {
     pub resources: HashMap<SlotId, Strong>,
     /// Every exception that the engine may still refer to.
     exceptions: Vec<Arc<Strong>>,
+    /// For each task to wake: its context, its callback, and that callback's argument.
+    pub woken: Vec<[Strong; 3]>,
     jobs: VecDeque<engine::Job>,
     chores: Chores,
 }
@@ -97,6 +100,10 @@ impl Core {
     #[inline]
     pub fn is_at_home(&self) -> bool {
         self.local().home.load(Relaxed) == this_thread()
+    }
+
+    pub fn event_loop(&self) -> Option<&Strong> {
+        self.local().identify.get()?.1.as_ref()
     }
 
     /// Who is calling; `None` if that is not a task on this async pool's own loop.
@@ -196,6 +203,9 @@ impl Core {
         if !self.is_async {
             return call_method(bell, intern!(py, "release"), []).map(drop);
         }
+        if let Ok(bell) = bell.cast_exact::<Bell>() {
+            return Bell::ring(bell);
+        }
         // It fails if its task was cancelled, or its loop closed. The outcome is then given back.
         match call_method(bell, intern!(py, "set_result"), [py.None().bind(py)]) {
             Err(error) if !error.is_instance_of::<pyo3::exceptions::PyException>(py) => Err(error),
@@ -281,6 +291,12 @@ impl Core {
         Ok((bells, chores.overdue, chores.timer_moved, events))
     }
 
+    /// The contents of `Store::woken`, flattened.
+    fn take_woken<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let woken = std::mem::take(&mut self.store().woken);
+        PyTuple::new(py, woken.as_flattened().iter().map(|object| object.bind(py)))
+    }
+
     /// Seconds until `tick` is due; `None` if the timer can stop.
     fn next_tick(&self) -> Option<f64> {
         self.engine.next_tick().after(SystemClock.now()).map(|delay| delay.as_secs_f64())
@@ -352,6 +368,7 @@ impl Core {
         (store.resources.values())
             .chain(store.exceptions.iter().map(|exception| &**exception))
             .chain(&store.chores.bells)
+            .chain(store.woken.as_flattened())
             .chain(identify.flat_map(|(function, event_loop)| event_loop.iter().chain([function])))
             .chain([&self.driver])
             .try_for_each(|object| object.traverse(&visit))

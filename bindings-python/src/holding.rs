@@ -82,6 +82,7 @@ impl Holding {
         }
     }
 
+    #[inline(never)]
     fn clean<'py>(
         &self,
         py: Python<'py>,

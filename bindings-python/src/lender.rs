@@ -118,6 +118,7 @@ pub fn request(
 }
 
 /// `None` means that the caller should ask again.
+#[inline(never)]
 fn ask_ledger(
     lender: &Bound<'_, Lender>,
     core: Strong<Core>,
@@ -166,6 +167,7 @@ pub fn lend(lender: &Bound<'_, Lender>, ask: &Ask) -> PyResult<Holding> {
     }
 }
 
+#[inline(never)]
 fn wait_for(lender: &Bound<'_, Lender>, ask: &Ask, mut wait: Wait) -> PyResult<Holding> {
     loop {
         let outcome = wait.block(lender.py())?;

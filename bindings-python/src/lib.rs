@@ -4,6 +4,7 @@
 //! code runs, and Python code runs beneath a Rust frame only through [`interpreter`].
 
 mod acquisition;
+mod bell;
 mod core;
 mod errors;
 mod holding;
@@ -21,6 +22,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         acquisition::{Acquisition, Done},
+        bell::Bell,
         core::Core,
         errors::{already_configured, bad_hook, unconfigured},
         job::Job,

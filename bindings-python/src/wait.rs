@@ -1,6 +1,6 @@
 //! A place in the engine's queue, and how its owner sleeps.
 //!
-//! The owner sleeps on a *bell* from the driver: a `threading.Lock`, which Ctrl-C can interrupt and
+//! The owner sleeps on a *bell*: a `threading.Lock`, which Ctrl-C can interrupt and
 //! gevent can replace, or an asyncio future. Each bell is rung at most once.
 
 use crate::core::{Attend, Core};
@@ -69,17 +69,20 @@ impl Wait {
         self.mailbox.0.with(|it| it.outcome.take().inspect(|_| it.is_closed = true))
     }
 
-    /// A bell that the next mail will ring; `None` if some has already come.
-    #[inline]
-    pub fn new_bell<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    fn new_bell<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let driver = self.core.get().driver.bind(py);
-        let bell = call_method(driver, intern!(py, "new_bell"), [])?;
+        Ok(self.listen(call_method(driver, intern!(py, "new_bell"), [])?))
+    }
+
+    /// Has the next mail ring `bell`; `None` if some has already come.
+    #[inline]
+    pub fn listen<'py>(&self, bell: Bound<'py, PyAny>) -> Option<Bound<'py, PyAny>> {
         let mut spare = Some(bell.clone().into());
         let has_mail = self.mailbox.0.with(|contents| {
             std::mem::swap(&mut contents.bell, &mut spare);
             contents.outcome.is_some() || contents.is_nudged
         });
-        Ok((!has_mail).then_some(bell))
+        (!has_mail).then_some(bell)
     }
 
     /// Sleeps until the outcome comes. The thread keeps its own deadline, so a timer that is busy in

@@ -26,8 +26,8 @@ T = TypeVar("T")
 class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
     """A pool for asyncio tasks, with the arguments of `Pool`. It starts nothing until it is used.
 
-    Hooks run on the event loop, and any but `is_broken` may return an awaitable. The pool belongs to
-    the loop that first uses it; once that loop has closed, it starts again, empty, on the next.
+    Hooks run on the event loop, and any but `is_broken` may return an awaitable. The pool belongs
+    to the loop that first uses it; once that loop has closed, it starts again, empty, on the next.
 
     An `async with` statement closes the pool at its end, and so does dropping it.
     """
@@ -88,7 +88,7 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
         super()._begin_close()
 
     async def open(self, timeout: Timeout = ...) -> None:
-        """Waits for `min_size` resources, and at least one. Fails with the factory's error as cause."""
+        """Waits for `min_size` resources, at least one, or fails with the factory's error."""
         if wait := self._resolve().open(timeout):
             await finish(wait)
 

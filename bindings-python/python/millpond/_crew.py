@@ -36,9 +36,11 @@ def new_bell() -> threading.Lock:
 
 
 def ring(bell: threading.Lock) -> None:
-    with suppress(RuntimeError):
+    try:
         if bell.locked():
             bell.release()
+    except RuntimeError:
+        pass  # Another thread got there first.
 
 
 class Worker:
@@ -54,6 +56,7 @@ class Crew:
         self._threads: set[threading.Thread] = set()
         self._idle: list[Worker] = []
         self._is_dismissed = False
+        self._worker_is_coming = threading.Lock()
         self._timer_bell = new_bell()
         self._has_timer = threading.Lock()
         self._timed: Callable[[], Employer | None] = lambda: None
@@ -84,21 +87,30 @@ class Crew:
         return not self.is_stranded
 
     def send_worker(self, employer: Employer) -> None:
+        """Sees that one worker is on its way.
+
+        Each does the same before it starts a hook, so a hung hook never holds up another, and quick
+        ones need few threads.
+        """
+        if not self._worker_is_coming.acquire(False):
+            return
         try:
             worker = self._idle.pop()
         except IndexError:
             worker = Worker(employer)
-            self.spawn("millpond-worker", lambda: self._work(worker))
+            if not self.spawn("millpond-worker", lambda: self._work(worker)):
+                ring(self._worker_is_coming)
         else:
             worker.employer = employer
             worker.bell.release()
 
     def _work(self, worker: Worker) -> None:
         while worker.employer is not None:
+            ring(self._worker_is_coming)
             worker.employer.work()
             worker.employer = None
             self._idle.append(worker)
-            if self._is_dismissed or not worker.bell.acquire(timeout=LINGER):
+            if self._is_dismissed or not worker.bell.acquire(True, LINGER):
                 try:
                     self._idle.remove(worker)
                 except ValueError:
@@ -111,7 +123,7 @@ class Crew:
         self._timed = weakref.ref(employer, lambda _: ring(bell))
         ring(bell)
         if self._has_timer.acquire(False) and not self.spawn("millpond-timer", self._keep_time):
-            self._has_timer.release()
+            ring(self._has_timer)
 
     def _keep_time(self) -> None:
         while True:
@@ -121,9 +133,16 @@ class Crew:
             if delay is not None:
                 self._timer_bell.acquire(timeout=min(delay, threading.TIMEOUT_MAX))
                 continue
-            self._has_timer.release()
+            ring(self._has_timer)
             if not (self._timer_bell.acquire(False) and self._has_timer.acquire(False)):
                 return
+
+    def recover(self, employer: Employer) -> None:
+        """Makes good whatever a `KeyboardInterrupt` may have left half done."""
+        ring(self._worker_is_coming)
+        if not any(thread.name == "millpond-timer" for thread in self._threads.copy()):
+            ring(self._has_timer)
+        self.move_timer(employer)
 
     def dismiss(self) -> None:
         """Stops workers from lingering."""

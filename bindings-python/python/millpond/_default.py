@@ -42,7 +42,7 @@ class ThreadSingleton(ThreadLender[Any], Singleton[Pool[Any]]):
         return self._replace(Pool(create, destroy, **options))
 
     def open(self, timeout: Timeout = ...) -> None:
-        """Waits for `min_size` resources, and at least one. Fails with the factory's error as cause."""
+        """Waits for `min_size` resources, at least one, or fails with the factory's error."""
         self.get_pool().open(timeout)
 
     def close(self, timeout: Timeout = ...) -> CloseReport:

@@ -95,7 +95,9 @@ class Driver(ABC):
         """`True` if `is_broken` says so, or what it raised."""
         try:
             answer = self.hooks["is_broken"](resource)
-            if answer is False or not isawaitable(answer):
+            if answer is False or answer is None:
+                return None
+            if not isawaitable(answer):
                 return True if answer else None
         except Exception as error:
             return error
@@ -119,7 +121,7 @@ class Driver(ABC):
             result = self.hooks["reset"](resource) if resets else None
         except Exception as error:
             return True, error
-        if result is None or not isawaitable(result):
+        if result is None or result is True or not isawaitable(result):
             return (True, None) if result is False else None
         return result if self.is_async else (True, refuse_awaitable("reset", result))
 

@@ -40,5 +40,6 @@ class PoolFace:
         stats = self.stats()
         return (
             f"<millpond.{type(self).__name__} {self.name!r}: {'closed, ' if self.closed else ''}"
-            f"{stats.in_use} of {stats.max_size} in use, {stats.idle} idle, {stats.waiting} waiting>"
+            f"{stats.in_use} of {stats.max_size} in use, {stats.idle} idle, "
+            f"{stats.waiting} waiting>"
         )

@@ -22,10 +22,10 @@ T = TypeVar("T")
 class Pool(ThreadLender[T], PoolFace, Generic[T]):
     """A pool for threads and greenlets. It starts nothing until it is used.
 
-    `create()` makes a resource and `destroy(resource)` closes one (`None` if there is no need). Both
-    run on the pool's own threads, so a resource must work on any thread. The optional hooks are
-    `validate`, `reset` (by default the resource's `rollback()`), `is_broken` and `abort`; `Options`
-    lists the other keywords.
+    `create()` makes a resource and `destroy(resource)` closes one (`None` if there is no need).
+    Both run on the pool's own threads, so a resource must work on any thread. The optional hooks
+    are `validate`, `reset` (by default the resource's `rollback()`), `is_broken` and `abort`;
+    `Options` lists the other keywords.
 
     A `with` statement closes the pool at its end, and so does dropping it.
     """
@@ -46,7 +46,7 @@ class Pool(ThreadLender[T], PoolFace, Generic[T]):
         return self._driver.core
 
     def open(self, timeout: Timeout = ...) -> None:
-        """Waits for `min_size` resources, and at least one. Fails with the factory's error as cause."""
+        """Waits for `min_size` resources, at least one, or fails with the factory's error."""
         if wait := self._driver.core.open(timeout):
             try:
                 wait.result()

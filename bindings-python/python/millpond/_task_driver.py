@@ -19,7 +19,7 @@ from ._native import AsyncLease, Job, Wait
 from ._records import Event
 
 PATIENCE = 0.5
-"""How long a loop's shutdown waits for destroys: enough for a goodbye, too little to delay an exit."""
+"""How long a loop's shutdown waits for destroys: enough for a goodbye, and no more."""
 
 _inherited: list[Tenancy] = []
 """What a forked child must never free, since the tasks in it hold the parent's resources."""
@@ -85,7 +85,7 @@ class TaskDriver(Driver):
             _inherited.extend(self._tenancies.copy().values())
             tenancy = self._tenancies.setdefault(core.epoch, Tenancy(loop, core.epoch))
             if tenancy.loop is loop:
-                self.new_bell = loop.create_future
+                self.new_bell, self._call_soon = loop.create_future, loop.call_soon
                 core.identify_by(current_task, loop)
                 on_shutdown(loop, self)
         elif tenancy.loop.is_closed():
@@ -152,6 +152,24 @@ class TaskDriver(Driver):
         if loop is not None:
             with suppress(RuntimeError):  # It has just closed.
                 loop.call_soon_threadsafe(self.attend, context=Context())
+
+    def wake_soon(self) -> None:
+        """Has the tasks whose bells ring in this turn of the loop woken in the next."""
+        try:
+            self._call_soon(self._wake)
+        except RuntimeError:  # The loop has closed, so they will never run again.
+            self.core.take_woken()
+
+    def _wake(self) -> None:
+        woken = iter(self.core.take_woken())
+        sleepers = zip(woken, woken, woken)  # noqa: B905
+        try:
+            for context, callback, bell in sleepers:
+                context.run(callback, bell)
+        finally:
+            # A task's `KeyboardInterrupt` or `SystemExit` comes through here.
+            for context, callback, bell in sleepers:
+                self._call_soon(callback, bell, context=context)
 
     def _move_timer(self, tenancy: Tenancy) -> None:
         if tenancy.timer is not None:

@@ -45,19 +45,18 @@ class ThreadDriver(Driver):
         _, _, timer_moved, events = core.take_chores()
         if timer_moved:
             crew.move_timer(self)
-        self.tell(events)
+        if events:
+            self.tell(events)
 
     def attend_later(self) -> None:
         self.crew.spawn("millpond-worker", self._recover)
 
     def _recover(self) -> None:
-        # An `attend` that was interrupted may have taken the timer's news with it.
-        self.crew.move_timer(self)
+        self.crew.recover(self)
         self.attend()
 
     def work(self) -> None:
         while job := self.core.next_job():
-            # Another worker is on its way before this hook starts, in case it hangs.
             if self.core.has_jobs:
                 self.crew.send_worker(self)
             self._run(job)
@@ -65,7 +64,7 @@ class ThreadDriver(Driver):
     def _run(self, job: Job) -> None:
         try:
             result = self.call(job)
-            if isawaitable(result):
+            if result is not None and isawaitable(result):
                 raise refuse_awaitable(job.hook, result)
             self.conclude(job, result)
         except BaseException as error:

@@ -59,7 +59,7 @@ class _TaskSingleton(TaskLender[Any], Singleton[AsyncPool[Any]]):
         return self._replace(AsyncPool(create, destroy, **options))
 
     async def open(self, timeout: Timeout = ...) -> None:
-        """Waits for `min_size` resources, and at least one. Fails with the factory's error as cause."""
+        """Waits for `min_size` resources, at least one, or fails with the factory's error."""
         await self.get_pool().open(timeout)
 
     async def close(self, timeout: Timeout = ...) -> CloseReport:

@@ -1,0 +1,12 @@
+"""Prints a row for each case and pool: interface, case, pool, nanoseconds per acquire and release."""
+
+import task_cases
+import thread_cases
+from harness import MODE
+
+if MODE != "wide":
+    thread_cases.table()
+    task_cases.table()
+if MODE != "table":
+    thread_cases.wide()
+    task_cases.wide()

@@ -1,0 +1,131 @@
+//! What a task that is queued for a resource sleeps on.
+//!
+//! An `asyncio.Future` asks the loop for a callback of its own, which costs more than all the rest of
+//! a hand-over. These have the same protocol, but all that ring in one turn of the loop share one.
+
+use crate::core::Core;
+use crate::interpreter::{Exclusive, Strong, call, call_method};
+use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit, intern};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+enum Status {
+    Silent,
+    Rung,
+    /// With the message for its `CancelledError`.
+    Cancelled(Option<Strong>),
+}
+
+/// A task's wake-up callback, and the context to run it in.
+type Sleeper = (Strong, Strong);
+
+/// A future for one task, with as much of the interface as a task uses.
+#[pyclass(frozen, module = "millpond._native")]
+pub struct Bell {
+    core: Strong<Core>,
+    state: Exclusive<(Status, Option<Sleeper>)>,
+    is_blocking: AtomicBool,
+}
+
+impl Bell {
+    #[inline]
+    pub fn new(core: Strong<Core>) -> Self {
+        let (state, is_blocking) = (Exclusive::new((Status::Silent, None)), AtomicBool::new(true));
+        Self { core, state, is_blocking }
+    }
+
+    /// Returns whether it was still silent. Only the thread of its loop may call this.
+    #[inline]
+    fn settle(slf: &Bound<'_, Self>, mut outcome: Status) -> PyResult<bool> {
+        let was_silent = slf.get().state.with(|(status, _)| {
+            matches!(status, Status::Silent).then(|| std::mem::swap(status, &mut outcome)).is_some()
+        });
+        Self::wake(slf).map(|()| was_silent)
+    }
+
+    #[inline]
+    fn wake(slf: &Bound<'_, Self>) -> PyResult<()> {
+        let (py, core) = (slf.py(), slf.get().core.get());
+        let Some((callback, context)) = slf.get().state.with(|(_, sleeper)| sleeper.take()) else {
+            return Ok(());
+        };
+        let mut store = core.store();
+        store.woken.push([context, callback, slf.clone().into_any().into()]);
+        let is_first = store.woken.len() == 1;
+        drop(store);
+        if is_first {
+            call_method(core.driver.bind(py), intern!(py, "wake_soon"), [])?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn ring(slf: &Bound<'_, Self>) -> PyResult<()> {
+        Self::settle(slf, Status::Rung).map(drop)
+    }
+}
+
+#[pymethods]
+impl Bell {
+    #[getter(_asyncio_future_blocking)]
+    fn is_blocking(&self) -> bool {
+        self.is_blocking.load(Relaxed)
+    }
+
+    #[setter(_asyncio_future_blocking)]
+    fn set_is_blocking(&self, is_blocking: bool) {
+        self.is_blocking.store(is_blocking, Relaxed);
+    }
+
+    fn get_loop(&self, py: Python<'_>) -> Option<Py<PyAny>> {
+        self.core.get().event_loop().map(|event_loop| event_loop.clone_ref(py))
+    }
+
+    #[pyo3(signature = (callback, /, *, context))]
+    fn add_done_callback(
+        slf: &Bound<'_, Self>,
+        callback: Bound<'_, PyAny>,
+        context: Bound<'_, PyAny>,
+    ) -> PyResult<()> {
+        let sleeper = (callback.into(), context.into());
+        let _earlier = slf.get().state.with(|(_, slot)| slot.replace(sleeper));
+        if slf.get().done() { Self::wake(slf) } else { Ok(()) }
+    }
+
+    #[pyo3(signature = (_result, /))]
+    fn set_result(slf: &Bound<'_, Self>, _result: &Bound<'_, PyAny>) -> PyResult<()> {
+        Self::ring(slf)
+    }
+
+    #[pyo3(signature = (msg = None))]
+    fn cancel(slf: &Bound<'_, Self>, msg: Option<Bound<'_, PyAny>>) -> PyResult<bool> {
+        Self::settle(slf, Status::Cancelled(msg.map(Strong::from)))
+    }
+
+    fn done(&self) -> bool {
+        self.state.with(|(status, _)| !matches!(status, Status::Silent))
+    }
+
+    fn cancelled(&self) -> bool {
+        self.state.with(|(status, _)| matches!(status, Status::Cancelled(_)))
+    }
+
+    fn result(&self, py: Python<'_>) -> PyResult<()> {
+        let cancellation = self.state.with(|(status, _)| match status {
+            Status::Cancelled(message) => Some(message.as_ref().map(|message| message.share(py))),
+            _ => None,
+        });
+        let Some(message) = cancellation else { return Ok(()) };
+        let class = py.import("asyncio")?.getattr("CancelledError")?;
+        let error = message.map_or_else(|| call(&class, []), |it| call(&class, [it.bind(py)]))?;
+        Err(PyErr::from_value(error))
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.core.traverse(&visit)?;
+        self.state.with(|(_, sleeper)| {
+            let mut objects = sleeper.iter().flat_map(|(callback, context)| [callback, context]);
+            objects.try_for_each(|object| object.traverse(&visit))
+        })
+    }
+}

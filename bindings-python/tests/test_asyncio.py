@@ -1,0 +1,319 @@
+import asyncio
+import contextvars
+import random
+import threading
+from contextlib import closing
+
+import pytest
+from faces import PATIENCE, Tasks, eventually
+from fakes import run_program
+
+import millpond
+from millpond import AsyncPool
+
+
+async def until(condition):
+    async def poll():
+        while not condition():
+            await asyncio.sleep(0.001)
+
+    await asyncio.wait_for(poll(), PATIENCE)
+
+
+@pytest.mark.parametrize("cancels_first", [False, True])
+def test_a_cancelled_waiter_passes_its_resource_on(factory, cancels_first):
+    async def main():
+        async with AsyncPool(**factory.hooks, max_size=1) as pool:
+            held = await pool.acquire()
+            second, third = (asyncio.create_task(pool.acquire()) for _ in range(2))
+            await until(lambda: pool.stats().waiting == 2)
+            steps = [held.release, lambda: second.cancel("why")]
+            for step in reversed(steps) if cancels_first else steps:
+                step()
+            await (await third).release()
+            assert second.cancelled()
+        assert (factory.made, factory.told("leak")) == ([1], [])
+
+    asyncio.run(main())
+
+
+def test_each_of_a_crowd_is_either_served_or_cancelled(factory):
+    chance, holders, served = random.Random(38), set(), []
+
+    async def yield_a_little(_=None):
+        for _ in range(chance.randrange(3)):
+            await asyncio.sleep(0)
+
+    async def use(resource):
+        assert resource not in holders
+        holders.add(resource)
+        served.append(resource.number)
+        try:
+            await yield_a_little()
+        finally:
+            holders.remove(resource)
+
+    async def scoped(pool):
+        async with pool.borrow() as resource:
+            await use(resource)
+
+    async def manual(pool):
+        lease = await pool.acquire()
+        try:
+            await use(lease.resource)
+        finally:
+            await lease.release()
+
+    async def impatient(pool):
+        await asyncio.wait_for(scoped(pool), chance.random() / 1000)
+
+    async def cancel(task):
+        for _ in range(chance.randint(1, 2)):
+            for _ in range(chance.randrange(12)):
+                await asyncio.sleep(0)
+            task.cancel()
+
+    async def main():
+        async with AsyncPool(**factory.hooks, max_size=5, reset=yield_a_little) as pool:
+            for _ in range(500):
+                callers = chance.choices([scoped, manual, impatient], k=20)
+                tasks = [asyncio.create_task(caller(pool)) for caller in callers]
+                cancellers = map(cancel, chance.sample(tasks, 10))
+                for result in await asyncio.gather(*tasks, *cancellers, return_exceptions=True):
+                    assert isinstance(result, None | asyncio.CancelledError | asyncio.TimeoutError)
+            await until(lambda: pool.stats().in_use == 0)
+            assert (pool.stats().waiting, pool.stats().leaks) == (0, 0)
+
+    asyncio.run(main())
+    assert 1000 < len(served) < 10_000
+    factory.assert_whole()
+
+
+def test_cancelling_a_release_does_not_cut_its_reset_short(factory):
+    async def main():
+        go_on, resets = asyncio.Event(), []
+
+        async def reset(resource):
+            await go_on.wait()
+            resets.append(resource.number)
+
+        async with AsyncPool(**factory.hooks, reset=reset, max_size=1) as pool:
+            asyncio.create_task((await pool.acquire()).release()).cancel()
+            await asyncio.sleep(0.01)
+            assert pool.try_acquire() is None
+            go_on.set()
+            async with pool.borrow() as resource:
+                assert (resource.number, resets) == (1, [1])
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("hook", ["create", "validate", "reset", "destroy"])
+def test_an_overdue_hook_is_cancelled(factory, hook):
+    cancelled, hooks = [], factory.hooks
+
+    async def hang_once(*args):
+        if not cancelled:
+            try:
+                await asyncio.Event().wait()
+            finally:
+                cancelled.append(hook)
+        return hooks.get(hook, id)(*args)
+
+    async def main():
+        limits = {"hook_timeout": 0.05, "create_timeout": 0.05, "validate_after": 0, "max_uses": 2}
+        async with AsyncPool(**{**hooks, hook: hang_once}, max_size=1, **limits) as pool:
+            for _ in range(3):
+                await (await pool.acquire()).release()
+            assert (cancelled, pool.stats().stuck) == ([hook], 0)
+
+    asyncio.run(main())
+
+
+def test_acquire_works_wherever_a_coroutine_does(factory):
+    async def main():
+        async with AsyncPool(**factory.hooks) as pool:
+            leases = [
+                await asyncio.wait_for(pool.acquire(), PATIENCE),
+                await asyncio.shield(pool.acquire()),
+                *await asyncio.gather(pool.acquire(), pool.acquire()),
+            ]
+            await asyncio.gather(*[lease.release() for lease in leases])
+            async with pool.acquire() as first, await pool.acquire() as second:
+                assert first.number != second.number
+            once = pool.acquire()
+            await (await once).release()
+            with pytest.raises(RuntimeError, match="reuse"):
+                await once
+            assert pool.stats().idle == 4
+
+    asyncio.run(main())
+
+
+def test_each_waiter_wakes_in_its_own_context(factory):
+    request = contextvars.ContextVar("request")
+
+    async def handle(pool, name):
+        request.set(name)
+        async with pool.borrow():
+            await asyncio.sleep(0)
+            return request.get()
+
+    async def main():
+        async with AsyncPool(**factory.hooks, max_size=3) as pool:
+            return await asyncio.gather(*[handle(pool, name) for name in range(20)])
+
+    assert asyncio.run(main(), debug=True) == list(range(20))
+
+
+def test_a_task_that_exits_does_not_strand_those_woken_with_it(factory):
+    async def leave():
+        async with pool.borrow():
+            raise SystemExit
+
+    async def start():
+        held = [await pool.acquire() for _ in range(2)]
+        tasks.extend(map(asyncio.create_task, [leave(), pool.acquire()]))
+        await until(lambda: pool.stats().waiting == 2)
+        for lease in held:
+            await lease.release()
+
+    async def finish():
+        assert isinstance(tasks[1].exception(), SystemExit)
+        await (await asyncio.wait_for(tasks[2], PATIENCE)).release()
+        await pool.close()
+
+    pool, tasks = AsyncPool(**factory.hooks, max_size=2), []
+    with closing(asyncio.new_event_loop()) as loop:
+        tasks.append(loop.create_task(start()))
+        with pytest.raises(SystemExit):
+            loop.run_forever()
+        loop.run_until_complete(finish())
+
+
+def test_a_cancellation_keeps_its_message():
+    async def wait(pool):
+        with pytest.raises(asyncio.CancelledError, match="why"):
+            await pool.acquire()
+
+    async def main():
+        async with AsyncPool(object, None, max_size=1) as pool, pool.borrow():
+            task = asyncio.create_task(wait(pool))
+            await until(lambda: pool.stats().waiting == 1)
+            task.cancel("why")
+            await task
+            assert pool.stats().waiting == 0
+
+    asyncio.run(main())
+
+
+def test_the_singleton_starts_afresh_on_each_loop():
+    made, destroyed = [], []
+
+    def create():
+        made.append(asyncio.get_running_loop())
+        return made[-1]
+
+    async def destroy(loop):
+        destroyed.append(loop is asyncio.get_running_loop())
+
+    async def main():
+        async with millpond.aio.borrow() as loop:
+            assert loop is asyncio.get_running_loop()
+        return millpond.aio.stats().max_size
+
+    millpond.aio.configure(create, destroy)
+    assert asyncio.run(main()) == 10
+    millpond.aio.resize(3)
+    assert asyncio.run(main()) == 3
+    assert asyncio.run(millpond.aio.close()).outstanding == 0
+    assert (len(made), destroyed) == (2, [True, True])
+    with pytest.raises(millpond.PoolClosedError):
+        asyncio.run(main())
+
+
+def test_what_an_abandoned_loop_left_is_destroyed_on_the_next(factory):
+    pool = AsyncPool(**factory.hooks)
+
+    async def first():
+        kept, returned = await pool.acquire(), await pool.acquire()
+        await returned.release()
+        return kept
+
+    async def second(kept):
+        async with pool.borrow() as resource:
+            assert resource.number == 3
+        await kept.release()
+        await until(lambda: len(factory.destroyed) == 2)
+        await pool.close()
+
+    with closing(asyncio.new_event_loop()) as loop:
+        kept = loop.run_until_complete(first())
+    asyncio.run(second(kept))
+    factory.assert_whole()
+
+
+def test_a_second_live_loop_is_refused(factory):
+    home, pool = Tasks(), AsyncPool(**factory.hooks)
+    home.scope(pool)
+    for call in (pool.acquire, pool.open, pool.close):
+        with pytest.raises(millpond.ConfigError, match="another event loop"):
+            asyncio.run(call())
+    with pytest.raises(millpond.ConfigError, match="no event loop"):
+        pool.try_acquire()
+    assert home.scope(pool).number == 1
+    home.stop()
+
+
+def test_other_threads_may_release_and_resize(factory):
+    home, threads = Tasks(), []
+    pool = AsyncPool(
+        **factory.hooks, max_size=1, reset=lambda _: threads.append(threading.current_thread())
+    )
+    held, waiters = home.call(pool.acquire), [home.start(pool.acquire) for _ in range(2)]
+    eventually(lambda: pool.stats().waiting == 2)
+    asyncio.run_coroutine_threadsafe(held.release(), home.loop).result(PATIENCE)
+    pool.resize(2)
+    for lease in [waiter.result(PATIENCE) for waiter in waiters]:
+        asyncio.run(lease.release())
+    assert threads == [home.call(threading.current_thread)] * 3
+    home.stop()
+
+
+def test_an_async_listener_is_awaited(caplog):
+    kinds = []
+
+    async def listen(event):
+        kinds.append(event.kind)
+        raise LookupError
+
+    async def main():
+        async with AsyncPool(object, None, on_event=listen) as pool:
+            await pool.open()
+        await until(lambda: kinds == ["create", "destroy"])
+
+    asyncio.run(main())
+    assert caplog.text.count("on_event failed") == 2
+
+
+def test_a_child_forked_from_a_task_has_a_pool_of_its_own():
+    said = run_program("""
+        import asyncio, multiprocessing, os, millpond
+
+        millpond.aio.configure(os.getpid, lambda pid: print(pid == os.getpid(), flush=True))
+
+        async def use():
+            async with millpond.aio.borrow() as pid:
+                assert pid == os.getpid()
+
+        async def main():
+            await use()
+            child = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(use()))
+            child.start()
+            child.join()
+            assert child.exitcode == 0
+            await use()
+
+        asyncio.run(main())
+    """)
+    assert said.split() == ["True", "True"]

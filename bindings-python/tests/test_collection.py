@@ -1,0 +1,145 @@
+import gc
+import threading
+import weakref
+
+import pytest
+from faces import eventually
+from fakes import here, run_program
+
+import millpond
+
+
+@pytest.mark.parametrize(
+    "hook", ["create", "destroy", "validate", "reset", "is_broken", "on_event"]
+)
+def test_a_dropped_lease_is_reported_once_and_frees_its_slot(face, factory, hook):
+    cycles, lock = [], threading.Lock()
+
+    def collecting(*args):
+        # The report must not be made here, where a listener would find its own lock held.
+        with lock:
+            cycles.clear()
+            gc.collect()
+        return factory.hooks.get(hook, lambda _: None)(*args)
+
+    def listen(event):
+        with lock:
+            factory.note(event)
+
+    hooks = {**factory.hooks, "on_event": listen, hook: collecting}
+    pool = face.Pool(**hooks, max_size=2, validate_after=0)
+    cycle, site = [face.call(lambda: pool.acquire())], here()
+    cycle.append(cycle)
+    cycles.append(cycle)
+    del cycle
+    face.scope(pool)
+    face.call(face.call(pool.acquire).discard)
+    eventually(lambda: gc.collect() >= 0 and factory.told("leak"))
+    for lease in [face.call(pool.acquire) for _ in range(2)]:
+        face.call(lease.release)
+    assert face.call(pool.close).outstanding == 0
+    assert [event.holder.site for event in factory.told("leak")] == [site]
+    assert 1 not in factory.destroyed
+
+
+def test_a_dropped_lease_serves_a_waiter(face, factory):
+    pool = face.Pool(**factory.hooks, max_size=1)
+    lease, waiter = face.call(pool.acquire), face.start(pool.acquire)
+    eventually(lambda: pool.stats().waiting == 1)
+    del lease
+    eventually(lambda: gc.collect() >= 0 and waiter.done())
+    assert waiter.result().resource.number == 2
+    face.call(waiter.result().release)
+
+
+def test_a_failed_creates_traceback_does_not_keep_its_pool(face):
+    class Service:
+        def create(self):
+            raise OSError
+
+    service = Service()
+    service.pool = face.Pool(service.create, None, breaker_threshold=1, on_event=id, min_size=1)
+    assert isinstance(face.start(service.pool.open).exception(), millpond.UnavailableError)
+    gone = weakref.ref(service)
+    del service
+    eventually(lambda: gc.collect() >= 0 and gone() is None)
+
+
+def test_old_errors_are_not_kept(face):
+    class Failure(Exception):
+        pass
+
+    errors = weakref.WeakSet()
+
+    def reset(_):
+        error = Failure()
+        errors.add(error)
+        raise error
+
+    pool = face.Pool(object, None, reset=reset, on_event=id)
+    for _ in range(50):
+        face.scope(pool)
+    eventually(lambda: gc.collect() >= 0 and len(errors) <= 1)
+
+
+def test_closed_and_dropped_pools_leave_nothing_behind():
+    run_program("""
+        import asyncio, gc, sys, threading, time, millpond
+
+        destroyed = []
+
+        class Service:
+            def __init__(self, kind):
+                self.pool = kind(self.create, self.destroy)
+
+            def create(self):
+                return [self]
+
+            def destroy(self, resource):
+                destroyed.append(None)
+
+        def is_clear(made):
+            gc.collect()
+            services = sum(isinstance(it, Service) for it in gc.get_objects())
+            return (services, threading.active_count(), len(destroyed)) == (0, 1, made)
+
+        async def cycle(count):
+            destroyed.clear()
+            for index in range(count):
+                with Service(millpond.Pool).pool.borrow():
+                    pass
+                with Service(millpond.Pool).pool as pool:
+                    pool.open()
+                async with Service(millpond.AsyncPool).pool.borrow():
+                    pass
+                async with Service(millpond.AsyncPool).pool as pool:
+                    await pool.open()
+                if index % 50 == 0:
+                    gc.collect()
+            del pool
+            deadline = time.monotonic() + 20
+            while not is_clear(4 * count):
+                assert time.monotonic() < deadline, (threading.enumerate(), len(destroyed))
+                await asyncio.sleep(0.02)
+            return sys.getallocatedblocks()
+
+        async def main():
+            before = await cycle(100)
+            assert await cycle(1000) - before < 2000
+
+        asyncio.run(main())
+    """)
+
+
+def test_an_empty_pool_holds_no_thread():
+    run_program("""
+        import threading, time, millpond
+
+        pool = millpond.Pool(object, None, idle_timeout=0.01)
+        assert threading.active_count() == 1
+        pool.open()
+        deadline = time.monotonic() + 20
+        while threading.active_count() > 1:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+    """)

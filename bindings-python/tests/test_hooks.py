@@ -1,0 +1,182 @@
+import asyncio
+import contextvars
+import sqlite3
+import subprocess
+import threading
+from functools import partial
+
+import pytest
+from faces import PATIENCE, eventually
+from fakes import raiser
+
+import millpond
+
+
+@pytest.mark.parametrize(("options", "rows"), [({}, ["B"]), ({"reset": None}, ["A", "B"])])
+def test_unfinished_writes_are_rolled_back_by_default(face, options, rows):
+    connect = partial(sqlite3.connect, ":memory:", check_same_thread=False)
+    pool = face.Pool(connect, sqlite3.Connection.close, max_size=1, **options)
+    face.scope(pool, lambda conn: conn.execute("create table t (who)"))
+    face.scope(pool, lambda conn: conn.execute("insert into t values ('A')"))
+    face.scope(pool, lambda conn: (conn.execute("insert into t values ('B')"), conn.commit()))
+    assert (
+        face.scope(pool, lambda conn: [who for (who,) in conn.execute("select * from t")]) == rows
+    )
+    face.call(pool.close)
+
+
+def test_the_default_reset_is_decided_for_each_resource(face):
+    class Transactional:
+        def rollback(self):
+            pass
+
+    kinds = iter([object, Transactional])
+    pool = face.Pool(lambda: next(kinds)(), None, max_size=1)
+    for _ in range(3):
+        with pytest.raises(KeyError):
+            face.scope(pool, raiser(KeyError()))
+    assert (pool.stats().created, pool.stats().idle) == (2, 1)
+
+
+def caused_by(cause):
+    error = RuntimeError()
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    ("error", "is_kept"),
+    [
+        (ValueError(), True),
+        (caused_by(ValueError()), True),
+        (TimeoutError(), False),
+        (asyncio.TimeoutError(), False),
+        (subprocess.TimeoutExpired("ls", 1), False),
+        (caused_by(TimeoutError()), False),
+        (BaseException(), False),
+    ],
+)
+def test_an_interrupted_body_discards_its_resource(face, factory, error, is_kept):
+    pool = face.Pool(**factory.hooks, reset=lambda _: None)
+    with pytest.raises(type(error)):
+        face.scope(pool, raiser(error))
+    assert face.scope(pool).number == (1 if is_kept else 2)
+
+
+@pytest.mark.parametrize(
+    ("hook", "answer", "is_kept"),
+    [
+        ("reset", False, False),
+        ("reset", 0, True),
+        ("validate", None, True),
+        ("validate", "yes", True),
+        ("validate", 0, False),
+    ],
+)
+def test_what_a_hook_answers(face, factory, hook, answer, is_kept):
+    answers = {hook: lambda resource: answer if resource.number == 1 and used else True}
+    used = False
+    pool = face.Pool(**factory.hooks, **answers, validate_after=0)
+    lease = face.call(pool.acquire)
+    used = True
+    face.call(lease.release)
+    assert face.scope(pool).number == (1 if is_kept else 2)
+
+
+@pytest.mark.parametrize("resource", [None, False, (), (1, 2), ValueError("x"), StopIteration(1)])
+def test_any_object_can_be_a_resource(face, resource):
+    pool = face.Pool(lambda: resource, None)
+    assert face.scope(pool, lambda it: [it])[0] is resource
+    leases = [face.call(pool.acquire) for _ in range(2)]
+    assert [lease.resource is resource for lease in leases] == [True, True]
+    for lease in leases:
+        face.call(lease.release)
+
+
+@pytest.mark.parametrize("error", [SystemExit(1), asyncio.CancelledError(), StopIteration()])
+def test_whatever_create_raises_is_the_cause(face, factory, error):
+    pool = face.Pool(**{**factory.hooks, "create": raiser(error)}, breaker_threshold=1)
+    with pytest.raises(millpond.UnavailableError) as caught:
+        face.call(pool.acquire)
+    assert caught.value.__cause__ is error
+
+
+async def coroutine_hook(*_):
+    pass
+
+
+@pytest.mark.parametrize(
+    "hook", ["create", "destroy", "validate", "reset", "is_broken", "on_event"]
+)
+def test_a_threaded_pool_refuses_async_hooks(factory, hook):
+    with pytest.raises(millpond.ConfigError, match=f"^{hook} gives an awaitable"):
+        millpond.Pool(**{**factory.hooks, hook: coroutine_hook})
+
+
+def test_an_awaitable_from_a_threaded_create_is_a_config_error(factory):
+    pool = millpond.Pool(**{**factory.hooks, "create": lambda: coroutine_hook()})
+    with pytest.raises(millpond.ConfigError, match="use AsyncPool"):
+        pool.acquire()
+
+
+def test_an_awaitable_from_a_threaded_reset_retires_the_resource(factory):
+    with millpond.Pool(**factory.hooks, reset=lambda _: coroutine_hook()) as pool:
+        pool.acquire().release()
+    assert isinstance(factory.told("hook_failure")[0].error, millpond.ConfigError)
+    assert factory.told("destroy")[0].reason == "reset_failed"
+
+
+def test_an_awaitable_from_is_broken_is_a_config_error(face, factory):
+    pool = face.Pool(**factory.hooks, is_broken=lambda _: coroutine_hook())
+    with pytest.raises(millpond.ConfigError, match="is_broken"):
+        face.call(pool.acquire)
+    assert face.call(pool.close).outstanding == 0
+
+
+@pytest.mark.parametrize("hook", ["reset", "is_broken"])
+def test_ctrl_c_in_a_callers_hook_reaches_the_caller_and_loses_nothing(factory, hook):
+    with millpond.Pool(**factory.hooks, **{hook: raiser(KeyboardInterrupt())}) as pool:  # noqa: SIM117
+        with pytest.raises(KeyboardInterrupt):
+            pool.acquire().release()
+    factory.assert_whole()
+
+
+def test_abort_unblocks_a_hung_hook(factory):
+    unblocked, aborted = threading.Event(), []
+    with millpond.Pool(
+        **factory.hooks,
+        reset=lambda _: unblocked.wait(PATIENCE),
+        abort=lambda resource: (aborted.append(resource.number), unblocked.set()),
+        hook_timeout=0.05,
+    ) as pool:
+        pool.acquire().release()
+    assert aborted == factory.destroyed == [1]
+
+
+def test_every_hook_may_call_the_pool(face, factory, caplog):
+    called = set()
+
+    def calling(name, hook):
+        def run(*args):
+            pool.stats(), pool.snapshot(), pool.resize(4), repr(pool)
+            called.add(name)
+            return hook(*args)
+
+        return run
+
+    hooks = {**factory.hooks, "on_event": raiser(LookupError("listener"))}
+    hooks |= dict.fromkeys(["validate", "reset", "is_broken"], lambda _: None)
+    pool = face.Pool(**{name: calling(name, it) for name, it in hooks.items()}, validate_after=0)
+    assert [face.scope(pool).number for _ in range(3)] == [1, 1, 1]
+    face.call(face.call(pool.acquire).discard)
+    eventually(lambda: called == set(hooks) and factory.destroyed)
+    assert face.call(pool.close).outstanding == 0
+    assert "on_event failed" in caplog.text
+
+
+def test_the_pools_own_jobs_see_no_callers_context(face):
+    request = contextvars.ContextVar("request", default="none")
+    pool = face.Pool(request.get, None)
+    lease = face.call(lambda: (request.set("mine"), pool.acquire())[1])
+    assert lease.resource == "none"
+    face.call(lease.release)

@@ -1,0 +1,116 @@
+import asyncio
+import copy
+import io
+import sqlite3
+from contextlib import ExitStack, closing
+from functools import partial
+
+import pytest
+from faces import eventually
+
+import millpond
+from millpond import StaleLeaseError
+
+
+def test_a_released_lease_and_its_proxy_refuse_all_use(face):
+    pool = face.Pool(io.StringIO, None, max_size=1)
+    lease = face.call(pool.acquire)
+    proxy = lease.proxy()
+    write = proxy.write
+    assert (write("a"), proxy.getvalue()) == (1, "a")
+    face.call(proxy.close)
+    next_holder = face.call(pool.acquire)
+    for use in (
+        lambda: lease.resource,
+        lease.proxy,
+        lambda: proxy.closed,
+        lambda: write("b"),
+        lambda: setattr(proxy, "x", 1),
+        lambda: iter(proxy),
+    ):
+        with pytest.raises(StaleLeaseError):
+            use()
+    face.call(proxy.close)
+    assert (next_holder.resource.getvalue(), pool.stats().in_use) == ("a", 1)
+    face.call(next_holder.release)
+
+
+def test_a_proxy_has_the_special_methods_of_its_resource():
+    with millpond.Pool(dict, None) as pool, pool.acquire() as mapping:
+        assert mapping == {}
+    with millpond.Pool(dict, None) as pool:
+        lease = pool.acquire()
+        proxy = lease.proxy()
+        proxy["a"] = 1
+        assert (len(proxy), list(proxy), "a" in proxy, proxy["a"]) == (1, ["a"], True, 1)
+        assert not callable(proxy)
+        with pytest.raises(TypeError):
+            copy.copy(proxy)
+        proxy.close()
+
+
+def test_a_proxy_never_gives_out_its_resource():
+    connect = partial(sqlite3.connect, ":memory:", check_same_thread=False)
+    with millpond.Pool(connect, sqlite3.Connection.close) as pool:
+        with closing(pool.acquire().proxy()) as proxy, proxy as entered:
+            assert entered is proxy
+            proxy.row_factory = sqlite3.Row
+            assert proxy.execute("select 1 as one").fetchone()["one"] == 1
+            proxy.close()
+        assert pool.stats().idle == 1
+
+
+def test_an_async_proxy_never_gives_out_its_resource():
+    class Client:
+        async def __aenter__(self):
+            return self
+
+        async def __aexit__(self, *_):
+            pass
+
+        async def aclose(self):
+            raise AssertionError("the real one was closed")
+
+    async def main():
+        async with millpond.AsyncPool(Client, None) as pool:
+            proxy = (await pool.acquire()).proxy()
+            async with proxy as entered:
+                assert entered is proxy
+                await proxy.aclose()
+            assert pool.stats().idle == 1
+
+    asyncio.run(main())
+
+
+def test_borrow_takes_nothing_until_it_is_entered(factory):
+    with millpond.Pool(**factory.hooks) as pool:
+        scope = pool.borrow()
+        assert pool.stats().acquired == 0
+        with ExitStack() as stack:
+            assert stack.enter_context(scope).number == 1
+            with pytest.raises(millpond.ConfigError, match="already in use"):
+                stack.enter_context(scope)
+        with scope as resource:
+            assert resource.number == 1
+        assert pool.stats().in_use == 0
+
+
+def test_a_lease_outlives_its_pool(factory):
+    lease = millpond.Pool(**factory.hooks).acquire()
+    assert (lease.resource.number, factory.destroyed) == (1, [])
+    lease.release()
+    eventually(lambda: factory.destroyed == [1])
+
+
+def test_reprs_and_protocols(face):
+    pool = face.Pool[object](object, None, name="db")
+    lease = face.call(pool.acquire)
+    assert repr(pool).endswith("Pool 'db': 1 of 10 in use, 0 idle, 0 waiting>")
+    assert '"db"' in repr(lease) and '"db"' in repr(lease.proxy())
+    assert isinstance(pool, millpond.PoolProtocol)
+    assert isinstance(face.singleton, millpond.PoolProtocol)
+    assert isinstance(lease, millpond.LeaseProtocol)
+    face.call(lease.release)
+    face.call(pool.close)
+    assert "released" in repr(lease)
+    assert "closed" in repr(pool)

@@ -1,0 +1,116 @@
+"""What the pool does with crowds and with time, through the real drivers."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from faces import PATIENCE, eventually
+
+import millpond
+
+
+def pause(face, seconds, then):
+    ends_at = time.monotonic() + seconds
+    return face.after(lambda: time.monotonic() >= ends_at, then)
+
+
+def test_the_cap_holds_through_timeouts_and_discards(face):
+    live, peaks = [], []
+
+    def create():
+        live.append(None)
+        peaks.append(len(live))
+        return pause(face, 0.05, object)
+
+    pool = face.Pool(create, lambda _: pause(face, 0.05, live.pop), max_size=5)
+
+    def attempt(_):
+        try:
+            face.call(face.call(pool.acquire, timeout=0.01).discard)
+        except millpond.AcquireTimeoutError:
+            time.sleep(0.01)
+
+    with ThreadPoolExecutor(10) as callers:
+        list(callers.map(attempt, range(100)))
+    assert face.call(pool.close).outstanding == 0
+    assert (max(peaks) <= 5, live) == (True, [])
+
+
+def test_it_makes_no_more_than_its_callers_can_use(face, factory):
+    pool = face.Pool(lambda: pause(face, 0.05, factory.create), None, max_size=100)
+
+    def work(_):
+        for _ in range(20):
+            lease = face.call(pool.acquire)
+            time.sleep(0.001)
+            face.call(lease.release)
+
+    with ThreadPoolExecutor(8) as callers:
+        list(callers.map(work, range(8)))
+    face.call(pool.close)
+    assert len(factory.made) <= 8
+
+
+def test_a_trickle_from_many_threads_lets_it_shrink(face, factory):
+    pool = face.Pool(**factory.hooks, idle_timeout=0.3)
+    threads = [ThreadPoolExecutor(1) for _ in range(10)]
+    leases = [thread.submit(face.call, pool.acquire).result() for thread in threads]
+    for thread, lease in zip(threads, leases, strict=True):
+        thread.submit(face.call, lease.release).result()
+
+    def has_shrunk():
+        threads.append(threads.pop(0))
+        threads[0].submit(face.scope, pool).result()
+        time.sleep(0.025)
+        return pool.stats().size <= 2
+
+    eventually(has_shrunk)
+    for thread in threads:
+        thread.shutdown()
+
+
+def test_a_stalled_timer_lends_nothing_stale_and_delays_no_deadline(factory):
+    stalled, resume = threading.Event(), threading.Event()
+
+    def stall_the_timer(event):
+        if event.kind == "leak" and not stalled.is_set():
+            stalled.set()
+            resume.wait(PATIENCE * 2)
+
+    hooks = {**factory.hooks, "on_event": stall_the_timer}
+    with millpond.Pool(**hooks, idle_timeout=0.1, warn_leak_after=0.01, max_size=1) as pool:
+        with pool.borrow():
+            assert stalled.wait(PATIENCE)
+        time.sleep(0.15)
+        with pool.borrow() as resource:
+            assert resource.number == 2
+            started = time.monotonic()
+            with pytest.raises(millpond.AcquireTimeoutError):
+                pool.acquire(timeout=0.01)
+            assert time.monotonic() - started < PATIENCE
+        resume.set()
+
+
+def test_threads_never_share_a_resource():
+    def work(_):
+        for _ in range(2000):
+            with pool.borrow() as lock:
+                assert lock.acquire(blocking=False)
+                time.sleep(0)
+                lock.release()
+
+    with millpond.Pool(threading.Lock, None, max_size=3) as pool, ThreadPoolExecutor(8) as callers:
+        list(callers.map(work, range(8)))
+        assert (pool.stats().acquired, pool.stats().in_use) == (16_000, 0)
+
+
+def test_closing_a_big_pool_takes_few_threads():
+    counts, before = [], threading.active_count()
+    with millpond.Pool(
+        object, lambda _: counts.append(threading.active_count()), max_size=3000
+    ) as pool:
+        for lease in [pool.acquire() for _ in range(3000)]:
+            lease.release()
+    assert len(counts) == 3000
+    assert max(counts) - before < 200

@@ -1,0 +1,273 @@
+"""Forks, signals, gevent and exits, each in an interpreter of its own."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from fakes import run_program
+
+EXITS = int(os.environ.get("EXIT_RUNS", "6"))
+
+
+def test_children_forked_from_a_busy_pool_get_resources_of_their_own():
+    run_program("""
+        import os, signal, sys, threading, time, millpond
+
+        sys.setswitchinterval(0.0001)
+        millpond.configure(os.getpid, None, max_size=3, min_size=1, idle_timeout=0.005, max_uses=5)
+
+        def hammer():
+            while True:
+                with millpond.borrow():
+                    millpond.stats()
+
+        def child():
+            signal.alarm(20)
+            leases = [millpond.acquire() for _ in range(3)]
+            assert [lease.resource for lease in leases] == [os.getpid()] * 3
+            for lease in leases:
+                lease.release()
+            while millpond.stats().size != 1:
+                time.sleep(0.001)
+            millpond.acquire().discard()
+            while millpond.stats().idle != 1:
+                time.sleep(0.001)
+
+        threading.Thread(target=hammer, daemon=True).start()
+        for _ in range(200):
+            if (pid := os.fork()) == 0:
+                try:
+                    child()
+                    os._exit(0)
+                finally:
+                    os._exit(1)
+            assert os.waitpid(pid, 0)[1] == 0
+    """)
+
+
+def test_a_child_leaves_what_it_inherited_alone(tmp_path):
+    said = run_program(
+        """
+        import gc, os, sqlite3, sys, millpond
+
+        parent = os.getpid()
+
+        class Connection(sqlite3.Connection):
+            def __del__(self, getpid=os.getpid, write=os.write):
+                if self.owner != getpid():
+                    write(2, b"freed in the child")
+
+        def connect():
+            conn = sqlite3.connect("db", check_same_thread=False, factory=Connection)
+            conn.owner = os.getpid()
+            return conn
+
+        def own(conn):
+            assert conn.owner == os.getpid()
+
+        pool = millpond.Pool(connect, lambda conn: (own(conn), conn.close()), reset=own, is_broken=own)
+        lent, dropped, idle = pool.acquire(), pool.acquire(), pool.acquire()
+        idle.release()
+        lent.resource.execute("create table t (x)")
+        lent.resource.execute("insert into t values (1)")
+        if os.fork() == 0:
+            try:
+                lent.resource
+            except millpond.StaleLeaseError:
+                print("stale")
+            lent.release()
+            with pool.borrow() as conn:
+                own(conn)
+            assert pool.close().outstanding == 0
+            del pool, lent, dropped, idle
+            gc.collect()
+            sys.exit()
+        assert os.wait()[1] == 0
+        lent.resource.commit()
+        with pool.borrow() as conn:
+            print(conn.execute("select * from t").fetchall(), pool.stats().created)
+        """,
+        cwd=tmp_path,
+    )
+    assert said == "stale\n[(1,)] 3\n"
+
+
+def test_ctrl_c_ends_a_wait():
+    said = run_program("""
+        import os, signal, threading, time, millpond
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        pool = millpond.Pool(object, None, max_size=1)
+        held = pool.acquire()
+
+        def interrupt():
+            while pool.stats().waiting == 0:
+                time.sleep(0.001)
+            time.sleep(0.05)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=interrupt).start()
+        try:
+            pool.acquire(timeout=None)
+        except KeyboardInterrupt:
+            print(pool.stats().waiting)
+        held.release()
+        print(pool.stats().idle)
+    """)
+    assert said.split() == ["0", "1"]
+
+
+def test_interrupts_at_any_moment_lose_no_slot():
+    run_program("""
+        import gc, random, signal, millpond
+
+        pool = millpond.Pool(object, None, max_size=2, max_uses=2, reset=id, on_event=id)
+        is_armed = False
+
+        def interrupt(*_):
+            if is_armed:
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, interrupt)
+        for _ in range(1000):
+            try:
+                is_armed = True
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4), 0.01)
+                while True:
+                    with pool.borrow():
+                        pass
+            except KeyboardInterrupt:
+                is_armed = False
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        gc.collect()
+        with pool.borrow(timeout=10), pool.borrow(timeout=10):
+            pass
+        assert pool.close(timeout=10).outstanding == 0
+    """)
+
+
+@pytest.mark.parametrize("patched", ["before the import", "after the import", "after configure"])
+def test_gevent(patched):
+    said = run_program(
+        """
+        import sys
+        from gevent import monkey
+
+        def patch(moment):
+            if moment == sys.argv[1]:
+                monkey.patch_all()
+
+        patch("before the import")
+        import time, gevent, millpond
+        patch("after the import")
+        millpond.configure(lambda: time.sleep(0.01), None, max_size=1)
+        patch("after configure")
+
+        def work():
+            with millpond.borrow(timeout=20):
+                time.sleep(0.005)
+
+        def complaint():
+            try:
+                millpond.acquire(timeout=0.01)
+            except millpond.AcquireTimeoutError as error:
+                return "caller itself" in str(error)
+
+        gevent.joinall([gevent.spawn(work) for _ in range(10)], raise_error=True)
+        with millpond.borrow():
+            print(complaint(), gevent.spawn(complaint).get())
+            with gevent.Timeout(0.01, False):
+                millpond.acquire()
+        stats = millpond.stats()
+        print(stats.created, stats.acquired, stats.waiting, millpond.close().outstanding)
+        """,
+        patched,
+    )
+    assert said.split() == ["True", "False", "1", "11", "0", "0"]
+
+
+SLOW_CREATE = """
+    import itertools, time, millpond
+
+    numbers = itertools.count()
+    pool = millpond.Pool(lambda: time.sleep(next(numbers) * 60), None, min_size=2)
+    lease = pool.acquire()
+"""
+SLOW_ASYNC_CREATE = """
+    import asyncio, itertools, millpond
+
+    numbers = itertools.count()
+    pool = millpond.AsyncPool(
+        lambda: asyncio.sleep(next(numbers) * 60), lambda _: asyncio.sleep(60), min_size=2
+    )
+    lease = asyncio.run(pool.acquire())
+"""
+ABANDONED_LOOP = SLOW_ASYNC_CREATE.replace("run(", "new_event_loop().run_until_complete(")
+BUSY_DAEMONS = """
+    import threading, time, millpond
+
+    def nap(*_):
+        time.sleep(0.0005)
+
+    class Resource:
+        __del__ = nap
+
+    class Lingering:
+        def __del__(self, sleep=time.sleep):
+            sleep(0.02)
+
+    pool = millpond.Pool(Resource, nap, reset=nap, is_broken=nap, on_event=nap, max_uses=2, max_size=3)
+
+    def hammer():
+        while True:
+            with pool.borrow():
+                nap()
+
+    for _ in range(6):
+        threading.Thread(target=hammer, daemon=True).start()
+    time.sleep(0.03)
+    # Keeps the interpreter finalizing for long enough that each thread wakes in it.
+    time.lingering = Lingering()
+"""
+CLOSED_AT_EXIT = """
+    import atexit, millpond
+
+    class Owner:
+        def __del__(self):
+            self.pool.close()
+
+    owner = Owner()
+    owner.pool = millpond.Pool(object, None)
+    owner.lease = owner.pool.acquire()
+    millpond.configure(object, None)
+    millpond.open()
+    atexit.register(millpond.close)
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [SLOW_CREATE, SLOW_ASYNC_CREATE, ABANDONED_LOOP, BUSY_DAEMONS, CLOSED_AT_EXIT],
+    ids=["slow create", "slow async create", "abandoned loop", "busy daemons", "closed at exit"],
+)
+def test_an_open_pool_neither_delays_nor_disturbs_the_exit(program):
+    def seconds_taken(_):
+        started = time.monotonic()
+        run_program(program)
+        return time.monotonic() - started
+
+    with ThreadPoolExecutor(2) as runners:
+        assert max(runners.map(seconds_taken, range(EXITS))) < 15
+
+
+def test_importing_leaves_the_gil_as_it_was():
+    run_program("""
+        import sys
+
+        is_enabled = getattr(sys, "_is_gil_enabled", lambda: True)
+        before = is_enabled()
+        import millpond
+        assert is_enabled() == before
+        assert "asyncio" not in sys.modules
+    """)

@@ -1,0 +1,72 @@
+import threading
+
+import pytest
+from faces import PATIENCE, eventually, in_thread
+from fakes import Factory, run_program
+
+import millpond
+
+
+def test_unconfigured_use_says_what_to_do():
+    said = run_program("""
+        import asyncio, inspect, millpond
+
+        async def main():
+            for module in millpond, millpond.aio:
+                for name in "acquire try_acquire open stats snapshot retire_all close".split():
+                    try:
+                        if inspect.isawaitable(result := getattr(module, name)()):
+                            await result
+                    except millpond.ConfigError as error:
+                        print(error)
+
+        asyncio.run(main())
+    """)
+    assert said.count("call configure()") == 14
+
+
+def test_one_of_many_racing_threads_configures_it(face):
+    barrier = threading.Barrier(16)
+
+    def race(index):
+        barrier.wait()
+        face.singleton.configure(create=lambda: index, destroy=None)
+
+    errors = [call.exception(PATIENCE) for call in [in_thread(race, it) for it in range(16)]]
+    assert sum(isinstance(error, millpond.ConfigError) for error in errors) == 15
+    assert face.scope(face.singleton) == errors.index(None)
+
+
+def test_it_has_every_method_and_can_be_configured_after_closing(face, factory):
+    singleton = face.singleton
+    singleton.configure(**factory.hooks, min_size=2, name="db")
+    face.call(singleton.open)
+    face.call(face.call(singleton.try_acquire).release)
+    face.call(singleton.resize, 3)
+    assert (len(singleton.snapshot()), singleton.stats().max_size) == (2, 3)
+    assert singleton.get_pool().name == "db"
+    face.call(singleton.retire_all)
+    assert face.scope(singleton).number > 2
+    assert face.call(singleton.close).outstanding == 0
+    factory.assert_whole()
+    with pytest.raises(millpond.PoolClosedError):
+        face.call(singleton.acquire)
+    singleton.configure(lambda: "again", None)
+    assert face.scope(singleton) == "again"
+
+
+def test_replace_moves_the_waiters_and_drains_the_old_pool(face, factory):
+    singleton, successor = face.singleton, Factory()
+    singleton.replace(**factory.hooks, max_size=1)
+    held, waiter = face.call(singleton.acquire), face.start(singleton.acquire)
+    eventually(lambda: singleton.stats().waiting == 1)
+    with pytest.raises(millpond.ConfigError):
+        singleton.replace(**successor.hooks, max_size=0)
+    assert singleton.stats().waiting == 1
+
+    old = singleton.replace(**successor.hooks)
+    face.call(waiter.result(PATIENCE).release)
+    assert (successor.made, factory.destroyed, old.closed) == ([1], [], True)
+    face.call(held.release)
+    assert face.call(old.close).outstanding == 0
+    factory.assert_whole()

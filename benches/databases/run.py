@@ -19,7 +19,7 @@ import millpond.dbapi
 from millpond.sqlalchemy import MillpondPool
 
 MODE = os.environ.get("BENCH", "table")
-ROUNDS, LOANS, CONNECTS = (1, 20, 5) if MODE == "smoke" else (5, 2_000, 200)
+ROUNDS, LOANS, CONNECTS = (1, 20, 5) if MODE == "smoke" else (5, 1_000, 100)
 Step = Callable[[], object]
 
 
@@ -119,6 +119,7 @@ def against_queue_pool(folder: str) -> None:
     postgres, sqlite = "postgresql+psycopg://", f"sqlite:///{folder}/db"
     theirs = sqlalchemy.create_engine
     ours = partial(theirs, poolclass=MillpondPool)
+    pinging = partial(theirs, pool_pre_ping=True)
     plain = partial(ours, millpond_options={"reset_session": False})
     for case, engines, work in [
         (
@@ -127,6 +128,7 @@ def against_queue_pool(folder: str) -> None:
             query,
         ),
         ("select 1, no session reset", (plain(postgres), theirs(postgres)), query),
+        ("select 1, safe from a restart", (plain(postgres), pinging(postgres)), query),
         ("empty loan, no session reset", (plain(postgres), theirs(postgres)), nothing),
         ("SQLite select 1, no session reset", (plain(sqlite), theirs(sqlite)), query),
     ]:

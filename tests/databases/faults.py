@@ -8,7 +8,6 @@ import re
 import signal
 import threading
 import time
-import traceback
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -59,7 +58,11 @@ def fill(pool):
 
 
 def story(error):
-    return "".join(traceback.format_exception(error))
+    """What a traceback would say of the error and its causes."""
+    if error is None:
+        return ""
+    earlier = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return f"{type(error).__name__}: {error}\n{story(earlier)}"
 
 
 def milliseconds(seconds):
@@ -68,17 +71,27 @@ def milliseconds(seconds):
 
 @dataclass
 class Restart:
-    dead: int
+    dead: int = 0
+    unserved: int = 0
 
     def __str__(self):
-        return f"lent {self.dead} dead"
+        return f"lent {self.dead} dead" + (f", {self.unserved} got none" if self.unserved else "")
 
 
 def restart(make):
     with playing(make(SIZE, 10)) as pool:
         fill(pool)
         control("restart")
-        return Restart(sum(bool(in_background(pool.ask).exception()) for _ in range(SIZE)))
+        result = Restart()
+        for _ in range(SIZE):
+            try:
+                loan = pool.acquire()
+            except Exception:
+                result.unserved += 1
+                continue
+            result.dead += bool(in_background(pool.echo, loan, 1).exception())
+            pool.release(loan)
+        return result
 
 
 @dataclass
@@ -133,9 +146,11 @@ def refused(make):
         callers = [in_background(pool.ask) for _ in range(20)]
         time.sleep(1)
         attempts = int(control("attempts"))
-        cause = re.compile("closed the connection|reset by peer|connection_lost|connection failed")
+        cause = re.compile(
+            "ConnectionResetError|closed the connection|connection_lost|connection failed"
+        )
         errors = [caller.exception(10) for caller in callers]
-        return Refused(attempts, all(error and cause.search(story(error)) for error in errors))
+        return Refused(attempts, all(cause.search(story(error)) for error in errors))
 
 
 @dataclass

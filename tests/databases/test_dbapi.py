@@ -194,3 +194,12 @@ with millpond.dbapi.pool(lambda: sqlite3.connect(":memory:", check_same_thread=F
 print({"psycopg", "pymysql", "sqlalchemy", "opentelemetry"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
+
+
+def test_sqlite_reset_does_not_wait_for_another_borrowers_lock(connect):
+    with dbapi.pool(partial(connect, timeout=0), min_size=2) as pool:
+        pool.open()
+        with pool.borrow() as writer:
+            writer.execute("begin exclusive")
+            assert [rows(pool, "select 1") for _ in range(3)] == [[(1,)]] * 3
+        assert (pool.stats().created, pool.stats().destroyed) == (2, 0)

@@ -16,7 +16,7 @@ def make(request):
 
 
 def test_restart_lends_no_dead_connection(make):
-    assert faults.restart(make).dead == 0
+    assert faults.restart(make) == faults.Restart(dead=0, unserved=0)
 
 
 def test_outage_is_probed_gently_and_ends_soon(make):

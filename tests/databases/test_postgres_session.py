@@ -8,6 +8,7 @@ from functools import partial
 import pg8000.dbapi
 import psycopg
 import psycopg2
+import psycopg2.extras
 import pytest
 from faults import control
 
@@ -299,3 +300,38 @@ def test_ping_leaves_no_transaction_open(pooled):
     with pooled(validate_after=0) as pool:
         pool.loan("select 1")
         assert pool.loan("set transaction isolation level serializable", "select 1") == 1
+
+
+def test_ordinary_user_needs_no_privilege(postgres):
+    postgres.execute(SCHEMA + "alter role reader login; grant writer to reader")
+    driver = Threaded(partial(psycopg.connect, user="reader"))
+    driver.open(["set app.tenant = 'a'", "create temp table mine (a int)"])
+    with closing(driver):
+        driver.loan("set role writer", "create temp table theirs (a int)", "reset app.tenant")
+        looks = (CUSTOM, TEMPS, "select current_user::text")
+        assert [driver.loan(sql) for sql in looks] == ["a", "mine", "reader"]
+        assert driver.pool.stats().created == 1
+
+
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_psycopg2_client_settings_go_back_to_connects(postgres, autocommit):
+    def connect():
+        connection = psycopg2.connect("", cursor_factory=psycopg2.extras.RealDictCursor)
+        connection.set_session(isolation_level="repeatable read", autocommit=autocommit)
+        return connection
+
+    look = (
+        "select current_setting('transaction_isolation') as level, 'é' as text,"
+        " current_setting('transaction_read_only') as read_only"
+    )
+    with millpond.dbapi.pool(connect, validate_after=0) as pool:
+        for _ in range(3):
+            with pool.borrow() as connection, connection.cursor() as cursor:
+                assert connection.autocommit == autocommit
+                cursor.execute(look)
+                assert list(cursor.fetchone().values()) == ["repeatable read", "é", "off"]
+                connection.set_client_encoding("latin1")
+                connection.set_session("serializable", readonly=True, autocommit=not autocommit)
+                connection.cursor_factory = None
+                cursor.execute("begin")
+        assert pool.stats().created == 1

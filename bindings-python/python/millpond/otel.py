@@ -55,7 +55,7 @@ def instrument(pool: Any, *, meter_provider: metrics.MeterProvider | None = None
     with _lock:
         is_global = meter_provider is metrics.get_meter_provider()
         instruments = _instruments(None if is_global else meter_provider)
-        instruments.pools.add(pool)
+        instruments.pools = (*(it for it in instruments.pools if it()), weakref.ref(pool))
     return _TimedPool(pool, instruments)
 
 
@@ -67,7 +67,8 @@ class _Instruments:
     """One set serves all pools, since a meter ignores the callbacks of a second with its name."""
 
     def __init__(self, provider: metrics.MeterProvider | None) -> None:
-        self.pools: weakref.WeakSet[Any] = weakref.WeakSet()
+        # Replaced whole, so that collecting takes no lock of ours while it holds the SDK's.
+        self.pools: tuple[weakref.ref[Any], ...] = ()
         self.creates_seen: weakref.WeakKeyDictionary[Any, millpond.Stats]
         self.creates_seen = weakref.WeakKeyDictionary()
         meter = metrics.get_meter("millpond", millpond.__version__, provider)
@@ -94,9 +95,8 @@ class _Instruments:
         )
 
     def open_pools(self) -> list[Any]:
-        with _lock:
-            pools = set(map(_current, self.pools))
-        return [pool for pool in pools if not pool.closed]
+        pools = {_current(reference()) for reference in self.pools}
+        return [pool for pool in pools if pool is not None and not pool.closed]
 
     def observe(
         self, field: str, attributes: dict[str, str], _: object
@@ -115,9 +115,8 @@ class _Instruments:
     def record_creates(self) -> None:
         """Each create since the last collection counts as their mean: count and sum are exact."""
         for pool in self.open_pools():
-            with _lock:
-                before = self.creates_seen.get(pool, millpond.Stats())
-                now = self.creates_seen[pool] = pool.stats()
+            before = self.creates_seen.get(pool, millpond.Stats())
+            now = self.creates_seen[pool] = pool.stats()
             if now.created < before.created:  # totals restart after a fork, and on a new loop
                 before = millpond.Stats()
             count = now.created - before.created
@@ -127,7 +126,7 @@ class _Instruments:
 
 
 _instruments = cache(_Instruments)
-_lock = threading.RLock()
+_lock = threading.Lock()
 
 
 class _TimedPool:

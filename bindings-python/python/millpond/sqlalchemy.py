@@ -29,7 +29,7 @@ class PoolTimeoutError(exc.TimeoutError, millpond.AcquireTimeoutError):
 
 def _finish(result: Any) -> Any:
     """An asyncio engine runs its pool in greenlets, which can wait for a coroutine."""
-    return util.await_only(result) if inspect.isawaitable(result) else result
+    return util.await_only(result) if result is not None and inspect.isawaitable(result) else result
 
 
 class _Entry:

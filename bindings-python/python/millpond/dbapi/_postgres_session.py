@@ -93,7 +93,11 @@ _KEPT_BY_POOLERS = {
     b"standard_conforming_strings",
     b"timezone",
 }
-_IDENTITY = ("role", "session_authorization")
+_IDENTITY = {b"session_authorization": "SET SESSION AUTHORIZATION", b"role": "SET ROLE"}
+_MAY_HOLD_MORE = (
+    "SELECT (pg_catalog.pg_my_temp_schema() <> 0"
+    " OR EXISTS (SELECT FROM pg_catalog.pg_prepared_statement() WHERE from_sql))::text"
+)
 _OTHER_SPELLINGS = {b"search_path": "schema", b"session_authorization": "authorization"}
 
 
@@ -119,7 +123,8 @@ class Session:
             mentioned = any(spelling and spelling in (clues or "") for spelling in spellings)
             return not shared or mentioned or word in _KEPT_BY_POOLERS
 
-        settings = [pair for pair in (yield from self._settings(clues)) if ours(pair[0])]
+        settings = yield from self._settings(clues)
+        settings = {name: value for name, value in settings.items() if ours(name)}
         if clues is not None:
             found = yield from fetch(*_LISTINGS.values())
             self.inventory = {Item(*row) for row in found if ours(row[0])}
@@ -131,16 +136,15 @@ class Session:
             yield from self._learn_temp_rows()
         self.script = self._compose(settings, kept)
 
-    def _settings(self, clues: str | None) -> Dialogue[list[list[bytes]]]:
-        """Names and values, with those last that may take away the right to set the others."""
+    def _settings(self, clues: str | None) -> Dialogue[dict[bytes, bytes]]:
         names = dotted_names(clues or "")
         if clues is not None:
             for (code,) in (yield from fetch(*_STORED_CODE)):
                 mentions = _SETTING_IN_CODE.findall(code.decode(errors="replace"))
                 names |= dotted_names(" ".join(mentions).lower())
         unlisted = ", ".join(
-            f"convert_from(decode('{name.encode().hex()}', 'hex'), 'UTF8')"
-            for name in (*names, *_IDENTITY)
+            f"convert_from(decode('{name.hex()}', 'hex'), 'UTF8')"
+            for name in (*map(str.encode, names), *_IDENTITY)
         )
         settings = yield from fetch(
             _SETTINGS,
@@ -150,7 +154,7 @@ class Session:
                 " AND name NOT IN (SELECT lower(name) FROM pg_catalog.pg_settings)",
             ),
         )
-        return sorted(settings, key=lambda pair: [pair[0] == name.encode() for name in _IDENTITY])
+        return {row[0]: row[1] for row in settings}
 
     def _learn_temp_rows(self) -> Dialogue[None]:
         """Rows that a borrower leaves in one of `connect`'s temporary tables must go too."""
@@ -170,22 +174,26 @@ class Session:
             self.listings += listings
             self.inventory |= {Item(*row) for row in (yield from fetch(*listings))}
 
-    def _compose(self, settings: list[list[bytes]], kept: set[bytes]) -> Script:
+    def _compose(self, settings: dict[bytes, bytes], kept: set[bytes]) -> Script:
         script = ["SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE", "RESET ALL"]
         script += ["DISCARD SEQUENCES", "UNLISTEN *"]
-        if b"declare" not in kept:
-            script.append("CLOSE ALL")
         # In one transaction with the UNLISTEN, so that no notification is missed.
         script += [f"LISTEN {identifier(name)}" for name in self.channels]
-        columns = [
-            "(pg_catalog.pg_my_temp_schema() <> 0 OR EXISTS"
-            " (SELECT FROM pg_catalog.pg_prepared_statement() WHERE from_sql))::text"
+        if b"declare" not in kept:
+            script.append("CLOSE ALL")
+        calls = [
+            f"pg_catalog.set_config({literal(name)}, {literal(value)}, false) > ''"
+            for name, value in settings.items()
+            if name not in _IDENTITY
         ]
-        if b"advisory" not in kept:
-            columns.append("pg_catalog.pg_advisory_unlock_all()::text")
-        for name, value in settings:
-            columns.append(f"pg_catalog.set_config({literal(name)}, {literal(value)}, false) > ''")
-        return [*script, "SELECT " + ", ".join(columns)]
+        if calls:
+            script.append("SELECT " + ", ".join(calls))
+        # After the settings, since these may take away the right to make them.
+        for name, command in _IDENTITY.items():
+            if name in settings:
+                script.append(f"{command} {literal(settings[name])}")
+        unlock = "" if b"advisory" in kept else ", pg_catalog.pg_advisory_unlock_all()"
+        return [*script, _MAY_HOLD_MORE + unlock]
 
     def reset(self) -> Dialogue[None]:
         yield from self.finish_reset((yield self.script))

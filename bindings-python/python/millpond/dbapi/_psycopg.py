@@ -31,10 +31,7 @@ _read_client = attrgetter(*_ATTRIBUTES)
 _ROLL_BACK: Script = ["rollback()"]
 # A prepared statement fails for ever once a table's name comes to mean one with other columns. That
 # may happen if this differs at the end of a loan: another search path, or writes to roll back.
-_FOOTING = (
-    "SELECT pg_catalog.md5(pg_catalog.current_schemas(false)::text)"
-    " || (pg_catalog.txid_current_if_assigned() IS NULL)"
-)
+_FOOTING = "SELECT pg_catalog.current_schemas(false), pg_catalog.txid_current_if_assigned()"
 
 
 def _rows(connection: Any, results: list[Any]) -> Rows:
@@ -43,7 +40,8 @@ def _rows(connection: Any, results: list[Any]) -> Rows:
         if result.status == _FAILED:
             raise errors.error_from_result(result, encoding=connection.info.encoding)
         for row in range(result.ntuples):
-            rows.append([result.get_value(row, it).decode() for it in range(result.nfields)])
+            values = [result.get_value(row, column) or b"" for column in range(result.nfields)]
+            rows.append([value.decode("latin-1") for value in values])
     return rows
 
 
@@ -77,10 +75,11 @@ class PsycopgSteward(PostgresSteward):
         if connection.pgconn.transaction_status == _IN_TRANSACTION:
             # Sent with the rest, the rollback costs no round trip and spares prepared statements.
             rows = yield [_FOOTING, "ROLLBACK", *self.session.script]
-            # Raises if the borrower is still inside `transaction()`, or a two-phase transaction.
-            yield _ROLL_BACK
+            if _is_unfinished(connection):  # inside `transaction()`, or two-phase: this raises
+                yield _ROLL_BACK
         else:
-            yield _ROLL_BACK
+            if _is_unfinished(connection):
+                yield _ROLL_BACK
             rows = yield [_FOOTING, *self.session.script]
         dropped_tables = yield from self.session.finish_reset(rows)
         if (dropped_tables or rows[0] != self.footing) and connection._prepared._names:
@@ -88,7 +87,7 @@ class PsycopgSteward(PostgresSteward):
             yield _ROLL_BACK
             # That dropped the statements that `connect` prepared too.
             yield from self.session.finish_reset(rows)
-        if backlog := connection._notifies_backlog:
+        if backlog := getattr(connection, "_notifies_backlog", None):
             kept = [note for note in backlog if note.channel.encode() in self.session.channels]
             backlog.clear()
             backlog.extend(kept)

@@ -185,7 +185,13 @@ fn release_against_a_new_waiter() {
 fn two_threads_pass_one_slot_between_them() {
     model(1, |world| {
         world.release(world.hold());
-        let twice = |world: &World| _ = world.borrow_once(THREAD()) && world.borrow_once(THREAD());
+        // Its first loan leaves it a hint, so that both threads then try the fast path.
+        let twice = |world: &World| {
+            loom::stop_exploring();
+            let has_hint = world.borrow_once(THREAD());
+            loom::explore();
+            has_hint && world.borrow_once(THREAD())
+        };
         beside(world, twice, || _ = world.borrow_once(THREAD()));
         assert_eq!(world.finish().created, 1);
     });

@@ -160,14 +160,12 @@ pub(super) fn identify(mut borrower: Borrower) -> Borrower {
 pub(crate) fn claim(pool: PoolId, borrower: &Borrower, clock: &impl Clock) -> Option<Loan> {
     let (hint, thread) = MEMORY.with(|memory| (memory.hint(pool).get(), memory.number.get()));
     let slot = hint?;
-    let mut now = clock.coarse();
     let state = slot.state.load(Acquire);
-    if state & (PHASE | HOT | CONTESTED) != IDLE | HOT {
-        if state & (PHASE | HOT) != IDLE | HOT || !borrower.is_thread {
-            return None;
-        }
-        now = clock.now();
-    }
+    let now = match state & (PHASE | HOT | CONTESTED) {
+        flags if flags == IDLE | HOT => clock.coarse(),
+        flags if flags == IDLE | HOT | CONTESTED && borrower.is_thread => clock.now(),
+        _ => return None,
+    };
     let generation = state >> GENERATION_SHIFT;
     let fit = slot.owner.load(Relaxed) == pool.in_this_process()
         && now.0 < slot.hot_until.load(Relaxed)
@@ -387,12 +385,10 @@ impl Loan {
     #[inline]
     #[must_use]
     pub fn restore(self, clock: &impl Clock) -> bool {
-        // Read first: a duplicate release that stalls can then only make the slot look older.
-        let now = clock.coarse();
         let state = self.slot.state.load(Relaxed);
         state & !CONTESTED == self.generation << GENERATION_SHIFT | LENT | HOT
             && !self.is_inherited()
-            && self.slot.shelve(state, now)
+            && self.slot.shelve(state, clock.coarse())
     }
 
     /// Ends the loan, unless it is stale. The slot is then the caller's alone, and keeps its pool alive.

@@ -4,12 +4,13 @@ use super::resources::State;
 use super::waiters::{Goal, Waiter};
 use super::{Ledger, Step};
 use crate::engine::slots::identify;
-use crate::engine::{Acquired, Borrower, Loan, Outcome, Request, SlotId, Span, Ticket};
+use crate::engine::{Acquired, Borrower, Loan, Outcome, Request, SlotId, Span, Tick, Ticket};
 use crate::error::Error;
 
 /// How long after a thread's arrival running threads may overtake it. Handing every release to a
 /// sleeping thread would cost a context switch each time.
 const OVERTAKING: Span = Span::millis(1);
+const LONG_QUEUE: usize = 16;
 
 impl<W: Clone> Ledger<W> {
     #[inline]
@@ -164,10 +165,20 @@ impl<W: Clone> Ledger<W> {
     pub(super) fn dequeue(&mut self, index: u32, step: &mut Step<'_, W>) -> Waiter<W> {
         let waiter = self.waiters.remove(index);
         if waiter.goal == Goal::Loan {
-            self.add_wait(step.now() - waiter.since);
+            let left = self.departure_time(step);
+            self.add_wait(left - waiter.since);
             self.end_overtaking();
         }
         waiter
+    }
+
+    /// In a long queue that is moving, the last arrival is close enough to now for `wait_time`, and
+    /// the precise clock would be a quarter of the hand-over's cost.
+    #[inline]
+    fn departure_time(&self, step: &mut Step<'_, W>) -> Tick {
+        let last_arrival = self.waiters.last_arrival();
+        let is_close = self.waiters.queued() >= LONG_QUEUE && last_arrival > step.earliest();
+        if is_close { last_arrival } else { step.now() }
     }
 
     pub(super) fn fail(&mut self, index: u32, error: Error, step: &mut Step<'_, W>) {

@@ -78,10 +78,6 @@ impl<W: Clone> Ledger<W> {
 
     #[inline]
     fn place(&mut self, id: SlotId, step: &mut Step<'_, W>) {
-        if self.waiters.queued() > 0 {
-            // A hand-over needs the precise time anyway, so the coarse clock need not be read.
-            step.now();
-        }
         if let Some(reason) = self.retirement(id, self.latest(step)) {
             self.retire(id, reason, step);
         } else if self.needs_validation(id, step) {

@@ -56,6 +56,11 @@ impl<W> Waiters<W> {
     }
 
     #[inline]
+    pub fn last_arrival(&self) -> Tick {
+        self.last_arrival
+    }
+
+    #[inline]
     pub fn insert(
         &mut self,
         mut waiter: Waiter<W>,

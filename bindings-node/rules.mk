@@ -1,0 +1,64 @@
+DEMOS += demo-node
+LINTS += lint-node
+TESTS += test-node test-node-installs test-node-databases
+BENCHES += bench-node
+SOAKS += soak-node
+DISTS += dist-node
+FAULTS += faults-node
+
+NODE ?= node
+NODE_VERSIONS := 20 24
+NODE_DEPS := node_modules/.package-lock.json
+NODE_BIN := node_modules/.bin
+NODE_FOLDERS := bindings-node benches/node examples/node tests/databases/node tests/installs
+NODE_TEST := --test --test-reporter=spec
+
+$(NODE_DEPS): package-lock.json
+	npm ci --ignore-scripts --no-audit --no-fund
+	touch $@
+
+.PHONY: node-dev test-node-versions faults-node
+# Cargo knows what is out of date, and tsc takes a moment.
+node-dev: $(NODE_DEPS)
+	npm run --silent prepare
+
+demo-node: node-dev
+	$(NODE) examples/node/demo.js
+
+lint-node: $(NODE_DEPS)
+	$(NODE_BIN)/tsc --noEmit
+	$(NODE_BIN)/oxlint --deny-warnings $(NODE_FOLDERS)
+	git ls-files $(NODE_FOLDERS) | grep -E '\.[cm]?[jt]s$$' | xargs $(NODE_BIN)/prettier --check
+
+test-node: node-dev
+	$(NODE) $(NODE_TEST) bindings-node/test/*.test.js
+	SOAK_SECONDS=3 $(NODE) --expose-gc bindings-node/test/soak.js
+
+test-node-installs: dist-node
+	$(NODE) $(NODE_TEST) tests/installs/node.test.js
+
+test-node-databases: node-dev servers
+	python3 tests/servers/run.py \
+		$(NODE) $(NODE_TEST) --test-concurrency=1 tests/databases/node/*.test.js
+
+$(TOOLS)/node-%/bin/node:
+	micromamba create --quiet --yes --prefix $(TOOLS)/node-$* --channel conda-forge nodejs=$*
+
+test-node-versions: $(NODE_VERSIONS:%=$(TOOLS)/node-%/bin/node)
+	for node in $^; do $$node --version; $(MAKE) test-node NODE=$$node; done
+
+soak-node: node-dev
+	$(NODE) --expose-gc bindings-node/test/soak.js
+
+bench-node: node-dev | $(BENCH_DIR)
+	$(NODE) benches/node/bench.js > $(BENCH_DIR)/node.tsv
+
+faults-node: node-dev servers
+	mkdir -p build/faults
+	$(NODE) tests/databases/node/measure-faults.js > build/faults/node.tsv
+
+# From an empty lib/, so that no removed file is shipped. Packing builds it again.
+dist-node: $(NODE_DEPS)
+	find bindings-node/lib -name '*.js' -delete -o -name '*.d.ts' -delete 2>/dev/null || true
+	mkdir -p dist
+	npm pack --silent --pack-destination dist

@@ -1,0 +1,241 @@
+//! The engine's events, each read from the registers and answered in them.
+
+use crate::host::Host;
+use crate::pool::{Stage, WaiterId};
+use crate::registers::{Answer, Register};
+use crate::reports::millis;
+use millpond::engine::{
+    Acquired, Borrower, CloseWait, Created, Dialect, Ending, Fault, Outcome, Released, Request,
+    Site, SystemClock, Ticket, Timeout, Value, Verdict,
+};
+use millpond::{Error, Hook};
+
+/// A slot, or an [`Answer`].
+pub type Reply = Result<i32, Error>;
+
+const NOTHING: Reply = Ok(Answer::Nothing as i32);
+const ENDINGS: [Ending; 4] = [Ending::Clean, Ending::Error, Ending::Interrupted, Ending::Discard];
+
+impl Host {
+    #[inline]
+    fn pool_index(&self) -> usize {
+        self.registers.index(Register::Pool)
+    }
+
+    #[inline]
+    fn waiter(&self) -> WaiterId {
+        self.registers.index(Register::Waiter) as WaiterId
+    }
+
+    #[inline]
+    fn borrower(&self, site: Site) -> Borrower {
+        match self.registers.index(Register::Holder) {
+            0 => Borrower::task(site),
+            holder => Borrower::task(site).known_as(holder as u64),
+        }
+    }
+
+    #[inline]
+    fn timeout(&self) -> Result<Timeout, Error> {
+        if self.registers.get(Register::HasTimeout) == 0.0 {
+            return Ok(Timeout::Default);
+        }
+        Dialect::Node.timeout(Value::Float(self.registers.get(Register::Timeout)))
+    }
+
+    #[inline]
+    fn queue(&mut self, ticket: Ticket) -> Reply {
+        self.keep_ticket(self.waiter() as usize, ticket);
+        Ok(Answer::Queued as i32)
+    }
+
+    /// For a wait that was over as soon as it began.
+    fn queue_with(&mut self, outcome: Outcome) -> Reply {
+        self.effects.wakes.push((self.waiter(), outcome));
+        Ok(Answer::Queued as i32)
+    }
+
+    #[inline(always)]
+    fn request(&mut self, request: &Request) -> Reply {
+        let index = self.pool_index();
+        let pool = &mut self.pools[index];
+        match pool.engine.claim(&request.borrower) {
+            Some(loan) => Ok(pool.lend(loan) as i32),
+            None => self.ask_ledger(index, request),
+        }
+    }
+
+    #[inline(never)]
+    fn ask_ledger(&mut self, index: usize, request: &Request) -> Reply {
+        let waiter = self.waiter();
+        let pool = &mut self.pools[index];
+        match pool.engine.acquire(request, || waiter, &mut self.effects)? {
+            Acquired::Lent(loan) => Ok(pool.lend(loan) as i32),
+            Acquired::Queued(ticket) => self.queue(ticket),
+        }
+    }
+
+    #[inline]
+    pub fn acquire(&mut self) -> Reply {
+        self.request(&Request::new(self.borrower(Site::UNKNOWN)))
+    }
+
+    #[inline]
+    pub fn acquire_with(&mut self) -> Reply {
+        let priority = self.registers.get(Register::Priority);
+        let resumes = self.registers.get(Register::Resume) != 0.0;
+        self.request(&Request {
+            borrower: self.borrower(self.site(self.registers.index(Register::Site))),
+            timeout: self.timeout()?,
+            priority: if priority == 0.0 {
+                0
+            } else {
+                Dialect::Node.priority(Value::Float(priority))?
+            },
+            resume: if resumes { self.ticket(self.waiter() as usize) } else { None },
+        })
+    }
+
+    #[inline]
+    pub fn try_acquire(&mut self) -> Reply {
+        let borrower = self.borrower(self.site(self.registers.index(Register::Site)));
+        let index = self.pool_index();
+        let pool = &mut self.pools[index];
+        let loan = match pool.engine.claim(&borrower) {
+            None => pool.engine.try_acquire(&borrower, &mut self.effects)?,
+            claimed => claimed,
+        };
+        loan.map_or(NOTHING, |loan| Ok(pool.lend(loan) as i32))
+    }
+
+    pub fn cancel(&mut self) -> Reply {
+        if let Some(ticket) = self.ticket(self.waiter() as usize) {
+            self.pools[self.pool_index()].engine.cancel(ticket, &mut self.effects);
+        }
+        NOTHING
+    }
+
+    pub fn approve(&mut self) -> Reply {
+        let pool = &self.pools[self.pool_index()];
+        pool.engine.approve(pool.loan(self.registers.index(Register::Slot)), &mut self.effects);
+        NOTHING
+    }
+
+    pub fn give_back(&mut self) -> Reply {
+        let pool = &self.pools[self.pool_index()];
+        pool.engine.give_back(pool.loan(self.registers.index(Register::Slot)), &mut self.effects);
+        NOTHING
+    }
+
+    #[inline]
+    pub fn release(&mut self) -> Reply {
+        let index = self.pool_index();
+        let pool = &mut self.pools[index];
+        let loan = pool.loan(self.registers.index(Register::Slot));
+        let ending = ENDINGS[self.registers.index(Register::Ending)];
+        if ending == Ending::Clean && loan.restore(&SystemClock) {
+            return NOTHING;
+        }
+        match pool.engine.release(loan, ending, &mut self.effects) {
+            Released::Inspect(returning) => {
+                pool.keep(returning.slot(), Stage::Returning(returning));
+                Ok(Answer::Inspect as i32)
+            }
+            Released::Done | Released::Stale => NOTHING,
+        }
+    }
+
+    /// Whatever hooks were running on the slot have succeeded.
+    #[inline]
+    pub fn pass(&mut self) -> Reply {
+        let index = self.pool_index();
+        let (pool, effects) = (&mut self.pools[index], &mut self.effects);
+        match pool.take(self.registers.index(Register::Slot)) {
+            Stage::Returning(returning) => pool.engine.returned(returning, Verdict::Sound, effects),
+            Stage::Running(job) if job.hook() == Hook::Create => {
+                pool.engine.created(job, Ok(Created { handle: 0, resets: pool.resets }), effects);
+            }
+            Stage::Running(job) => pool.engine.finished(job, Ok(()), effects),
+            Stage::Lent(_) | Stage::Absent => panic!("no hook was running"),
+        }
+        NOTHING
+    }
+
+    /// A hook on the slot has thrown, or with no `fault`, has turned the resource down.
+    pub fn fail(&mut self, by_is_broken: bool, fault: Option<Fault>) {
+        let index = self.pool_index();
+        let (pool, effects) = (&mut self.pools[index], &mut self.effects);
+        let or_refused = |fault: Option<Fault>| fault.unwrap_or_else(Fault::refused);
+        match pool.take(self.registers.index(Register::Slot)) {
+            Stage::Lent(loan) => pool.engine.reject(loan, fault, effects),
+            Stage::Returning(returning) if by_is_broken => {
+                pool.engine.returned(returning, Verdict::Broken(fault), effects);
+            }
+            Stage::Returning(returning) => {
+                pool.engine.returned(returning, Verdict::ResetFailed(or_refused(fault)), effects);
+            }
+            Stage::Running(job) if job.hook() == Hook::Create => {
+                pool.engine.created(job, Err(or_refused(fault)), effects);
+            }
+            Stage::Running(job) => pool.engine.finished(job, Err(or_refused(fault)), effects),
+            Stage::Absent => panic!("no hook was running"),
+        }
+    }
+
+    pub fn tick(&mut self) -> Reply {
+        self.pools[self.pool_index()].engine.tick(&mut self.effects);
+        NOTHING
+    }
+
+    pub fn open(&mut self) -> Reply {
+        let (waiter, timeout) = (self.waiter(), self.timeout()?);
+        match self.pools[self.pool_index()].engine.open(timeout, || waiter, &mut self.effects)? {
+            Some(ticket) => self.queue(ticket),
+            None => self.queue_with(Outcome::Opened),
+        }
+    }
+
+    pub fn close(&mut self) -> Reply {
+        let (waiter, timeout) = (self.waiter(), self.timeout()?);
+        let engine = &self.pools[self.pool_index()].engine;
+        match engine.close(CloseWait::Everything, timeout, || waiter, &mut self.effects) {
+            Ok(report) => self.queue_with(Outcome::Closed(report.into())),
+            Err(ticket) => self.queue(ticket),
+        }
+    }
+
+    pub fn begin_close(&mut self) -> Reply {
+        self.pools[self.pool_index()].engine.begin_close(&mut self.effects);
+        NOTHING
+    }
+
+    pub fn retire_all(&mut self) -> Reply {
+        self.pools[self.pool_index()].engine.retire_all(&mut self.effects);
+        NOTHING
+    }
+
+    pub fn stats(&mut self) -> Reply {
+        let stats = self.pools[self.pool_index()].engine.stats();
+        self.registers.set_stats([
+            stats.size as f64,
+            stats.idle as f64,
+            stats.in_use as f64,
+            stats.creating as f64,
+            stats.waiting as f64,
+            stats.stuck as f64,
+            stats.breaker_open.into(),
+            stats.min_size as f64,
+            stats.max_size as f64,
+            stats.acquired as f64,
+            stats.waited as f64,
+            millis(stats.wait_time),
+            stats.timeouts as f64,
+            stats.created as f64,
+            millis(stats.create_time),
+            stats.create_failures as f64,
+            stats.destroyed as f64,
+            stats.leaks as f64,
+        ]);
+        NOTHING
+    }
+}

@@ -1,0 +1,145 @@
+'use strict';
+const assert = require('node:assert/strict');
+const { AsyncLocalStorage } = require('node:async_hooks');
+const { test } = require('node:test');
+const { ConfigError, UnavailableError } = require('millpond');
+const { poolFor, runCleanly, sleep, until } = require('./support/fakes');
+
+for (const [hook, results, areKept] of [
+  ['validate', [undefined, null, true, 1, 'ok', {}], true],
+  ['validate', [false, 0, ''], false],
+  ['reset', [undefined, null, 0, '', true], true],
+  ['reset', [false], false],
+]) {
+  test(`${hook} ${areKept ? 'passes' : 'fails'} on ${JSON.stringify(results)}`, async (t) => {
+    const thenable = (value) => ({ then: (resolve) => resolve(value) });
+    for (const result of results.flatMap((value) => [value, thenable(value)])) {
+      const { pool } = poolFor(t, { [hook]: ({ id }) => id > 1 || result, validateAfterMs: 0 });
+      await pool.use(() => {});
+      assert.equal(await pool.use(({ id }) => id), areKept ? 1 : 2);
+    }
+  });
+}
+
+test('whatever create throws is the cause, and its text stays on one line', async (t) => {
+  const refused = new AggregateError([new Error('first'), new Error('second')]);
+  const cases = [
+    [new RangeError('two\nlines\x1b[0m'), /RangeError: two\\nlines\\u\{1b\}/],
+    [refused, /first, second/],
+    ['text', /failed: text/],
+    [undefined, /failed: undefined/],
+    [Object.create(null), /null prototype/],
+  ];
+  for (const [thrown, says] of cases) {
+    const { pool, events } = poolFor(t, {
+      create: () => Promise.reject(thrown),
+      breakerThreshold: 1,
+    });
+    const error = await pool.acquire().catch((failure) => failure);
+    assert.ok(error instanceof UnavailableError);
+    assert.match(error.message, says);
+    assert.equal(error.cause, thrown);
+    assert.equal(events[0].error, thrown);
+  }
+});
+
+test('an isBroken that gives a promise is a ConfigError', async (t) => {
+  const { pool } = poolFor(t, { isBroken: () => Promise.reject(new Error('unhandled')) });
+  await assert.rejects(pool.acquire(), ConfigError);
+  assert.equal(pool.stats().inUse, 0);
+});
+
+test('a waiter whose resource is broken keeps its place', async (t) => {
+  let answers = [];
+  const { pool } = poolFor(t, { maxSize: 1, isBroken: () => answers.shift() ?? false });
+  const held = await pool.acquire();
+  const served = [];
+  const waits = ['first', 'second'].map((name) => pool.use(({ id }) => served.push([name, id])));
+  answers = [false, true];
+  held.release();
+  await Promise.all(waits);
+  assert.deepEqual(served.flat(), ['first', 2, 'second', 2]);
+});
+
+test('every hook may call the pool, and onEvent may fail', async (t) => {
+  const warnings = t.mock.method(process, 'emitWarning', () => {});
+  const meddle = (result) => () => {
+    pool.stats();
+    pool.snapshot();
+    if (!pool.closed) pool.resize(3);
+    return result;
+  };
+  const { pool } = poolFor(t, {
+    create: meddle({}),
+    destroy: meddle(),
+    validate: meddle(),
+    reset: meddle(),
+    isBroken: meddle(false),
+    validateAfterMs: 0,
+    onEvent({ kind }) {
+      meddle()();
+      if (kind === 'create') throw new Error('thrown');
+      return Promise.reject(new Error('rejected'));
+    },
+  });
+  await Promise.all(Array.from({ length: 50 }, () => pool.use(() => sleep(1))));
+  await pool.close();
+  await sleep(1);
+  const texts = warnings.mock.calls.map((call) => /"(\w+)"$/.exec(call.arguments[0])[1]);
+  assert.deepEqual([...new Set(texts)].sort(), ['rejected', 'thrown']);
+});
+
+test('hooks that finish at once do not deepen the stack', async (t) => {
+  const options = { create: () => ({}), destroy() {}, minSize: 20_000, maxSize: 20_000 };
+  const { pool } = poolFor(t, options);
+  await pool.open();
+  assert.equal(pool.stats().idle, 20_000);
+});
+
+test('a create that rejects with no I/O leaves the event loop turning', async (t) => {
+  const create = () => Promise.reject(new Error('down'));
+  const { pool } = poolFor(t, { create, minSize: 2, breakerThreshold: null });
+  let hasFailed = false;
+  const failed = assert.rejects(pool.acquire({ timeoutMs: 200 })).then(() => (hasFailed = true));
+  await sleep(10);
+  assert.equal(hasFailed, false);
+  await failed;
+  assert.ok(pool.stats().createFailures < 30);
+});
+
+test("callers keep their context, and the pool's own work sees none", async (t) => {
+  const storage = new AsyncLocalStorage();
+  const seen = new Set();
+  const note = (name) => async () => {
+    seen.add(`${name} ${storage.getStore()}`);
+    await sleep(1);
+    seen.add(`${name} ${storage.getStore()}`);
+    return {};
+  };
+  const names = ['create', 'destroy', 'onEvent', 'reset', 'validate'];
+  const hooks = Object.fromEntries(names.map((name) => [name, note(name)]));
+  const options = { ...hooks, maxSize: 1, validateAfterMs: 0, idleTimeoutMs: 30 };
+  const { pool } = storage.run('set-up', () => poolFor(t, options));
+  const request = (name) => storage.run(name, () => pool.use(() => storage.getStore()));
+  assert.deepEqual(await Promise.all(['A', 'B', 'C'].map(request)), ['A', 'B', 'C']);
+  await until(() => pool.stats().size === 0);
+  assert.deepEqual(
+    [...seen].sort(),
+    names.map((name) => `${name} undefined`),
+  );
+});
+
+test('hooks see no context even if the package was loaded inside a request', async () => {
+  async function program() {
+    const storage = new (require('node:async_hooks').AsyncLocalStorage)();
+    await storage.run('request', async () => {
+      await null;
+      const pool = new (require('millpond').Pool)({
+        create: () => storage.getStore(),
+        destroy: null,
+      });
+      console.log(await pool.use((resource) => resource), storage.getStore());
+    });
+  }
+  assert.equal(await runCleanly(program), 'undefined request');
+});

@@ -1,0 +1,98 @@
+/** Ready-made hooks for `pg.Client`. */
+import millpond = require('millpond');
+import { Client, type ClientConfig } from 'pg';
+import { Link } from './postgres/link';
+import { recordSession } from './postgres/session';
+import { overhearing } from './postgres/set-up';
+
+/** A connection string, `pg.Client`'s own config, or a function that makes a client and sets it up. */
+export type Connect<C extends Client = Client> =
+  string | ClientConfig | ((context: millpond.HookContext) => millpond.Awaitable<C>);
+
+export interface SessionOptions {
+  /**
+   * Whether each return puts the session back as `connect` left it. With `false`, which suits
+   * PgBouncer's transaction mode, only an open transaction is rolled back.
+   */
+  resetSession?: boolean | undefined;
+  /** Custom settings, such as `app.tenant`, that `connect` sets without naming them in a query. */
+  keepSettings?: string[] | undefined;
+}
+
+export type Options<C extends Client = Client> = SessionOptions &
+  millpond.Settings &
+  Partial<Omit<millpond.Hooks<C>, 'create'>>;
+
+function check(isRight: boolean, message: string): void {
+  if (!isRight) throw new millpond.ConfigError(message);
+}
+
+/** The options of a pool of clients, for `configure` or `new Pool`. `options` override the hooks. */
+export function hooks<C extends Client = Client>(
+  connect: Connect<C> = {},
+  { resetSession = true, keepSettings = [], ...options }: Options<C> = {},
+): millpond.PoolOptions<C> {
+  check(
+    ['string', 'function', 'object'].includes(typeof connect) && connect !== null,
+    'connect must be a connection string, a pg.Client config or a function that makes a client',
+  );
+  check(typeof resetSession === 'boolean', 'resetSession must be true or false');
+  check(
+    Array.isArray(keepSettings) && keepSettings.every((name) => typeof name === 'string'),
+    'keepSettings must be an array of names',
+  );
+  check(!('create' in options), 'create is not an option here; pass it as connect');
+  // pg would ignore them.
+  const misplaced = ['maxSize', 'minSize', 'max', 'min', 'resetSession', 'create', 'connect'].find(
+    (name) => typeof connect === 'object' && name in connect,
+  );
+  check(!misplaced, `${misplaced} is no pg.Client option; the pool's go in the second argument`);
+
+  const links = new WeakMap<C, Link>();
+  const linkOf = (client: C): Link => links.get(client)!;
+
+  async function make(context: millpond.HookContext): Promise<[C, string]> {
+    if (typeof connect !== 'function') return [new Client(connect) as C, ''];
+    return resetSession ? overhearing(() => connect(context)) : [await connect(context), ''];
+  }
+
+  async function create(context: millpond.HookContext): Promise<C> {
+    const [client, setUp] = await make(context);
+    check(
+      typeof client?.connection?.on === 'function',
+      'connect must return a pg.Client, and not a native one',
+    );
+    const link = new Link(client);
+    links.set(client, link);
+    try {
+      await link.until(context, async () => {
+        await link.connect();
+        if (!resetSession) return;
+        link.restoreSession = await recordSession(client, [setUp, ...keepSettings].join('\n'));
+        link.markClean();
+      });
+    } catch (error) {
+      link.cut();
+      throw error;
+    }
+    return client;
+  }
+
+  const given = Object.entries(options).filter(([, value]) => value !== undefined);
+  return {
+    create,
+    destroy: (client, context) => linkOf(client).until(context, () => client.end()),
+    validate: (client, context) => linkOf(client).ping(context),
+    reset: (client, context) => linkOf(client).reset(context),
+    isBroken: (client) => linkOf(client).isBroken,
+    ...Object.fromEntries(given),
+  };
+}
+
+/** A pool of clients. With no `connect`, pg reads the `PG*` environment variables. */
+export function pool<C extends Client = Client>(
+  connect?: Connect<C>,
+  options?: Options<C>,
+): millpond.Pool<C> {
+  return new millpond.Pool(hooks(connect, options));
+}

@@ -1,0 +1,28 @@
+/** Everything that the package exports. */
+/// <reference lib="esnext.disposable" preserve="true" />
+export {
+  AcquireTimeoutError,
+  ConfigError,
+  PoolClosedError,
+  PoolError,
+  QueueFullError,
+  StaleLeaseError,
+  UnavailableError,
+} from './errors';
+export { Pool } from './pool';
+export {
+  acquire,
+  close,
+  configure,
+  observe,
+  open,
+  pool,
+  replace,
+  resize,
+  retireAll,
+  snapshot,
+  stats,
+  tryAcquire,
+  use,
+} from './singleton';
+export type * from './types';

@@ -1,0 +1,215 @@
+/** The ways to get a lease. */
+import type { Driver } from './driver';
+import { isInterruption, PoolClosedError } from './errors';
+import * as holders from './holders';
+import { PoolLease } from './lease';
+import * as native from './native';
+import { Answer, Ending, Register } from './native';
+import { readRequest, refuse, type Request } from './options';
+import { currentSite } from './sites';
+import type { AcquireOptions, Awaitable } from './types';
+import { nextWaitId, Wait } from './wait';
+
+const { operations, registers } = native;
+const { scope } = holders;
+const PLAIN = readRequest(undefined, true);
+
+export function setTimeoutRegisters({ timeoutMs }: Request): void {
+  registers[Register.HasTimeout] = timeoutMs === undefined ? 0 : 1;
+  registers[Register.Timeout] = timeoutMs ?? 0;
+}
+
+/** Returns a slot or an `Answer`. A caller that has waited before keeps its deadline and its place. */
+function ask<T>(driver: Driver<T>, request: Request, holder: number, waited?: LoanWait<T>): number {
+  registers[Register.Pool] = driver.id;
+  registers[Register.Waiter] = waited === undefined ? nextWaitId() : waited.id;
+  registers[Register.Holder] = holder;
+  if (request === PLAIN && waited === undefined) {
+    operations.acquire();
+  } else {
+    setTimeoutRegisters(request);
+    registers[Register.Priority] = request.priority;
+    registers[Register.Site] = request.site;
+    registers[Register.Resume] = waited === undefined ? 0 : 1;
+    operations.acquireWith();
+  }
+  return registers[Register.Answer] | 0;
+}
+
+class LoanWait<T> extends Wait<T, PoolLease<T>> {
+  declare readonly request: Request;
+  declare readonly holder: number;
+  /** Whether the lease goes straight to the caller, with no signal or `isBroken` to ask first. */
+  declare isDirect: boolean;
+
+  constructor(driver: Driver<T>, request: Request, holder: number) {
+    super(driver);
+    this.request = request;
+    this.holder = holder;
+    this.isDirect = request.signal === undefined && driver.callbacks.isBroken === undefined;
+  }
+
+  begin(): Promise<PoolLease<T>> {
+    const outcome = this.outcome();
+    return this.isDirect ? outcome : this.supervise(outcome);
+  }
+
+  override succeed(lease: PoolLease<T> | Promise<PoolLease<T>>): void {
+    if (this.isDirect) this.end();
+    super.succeed(lease);
+  }
+
+  override fail(error: unknown): void {
+    if (!this.isDirect || this.driver.successor === undefined) return super.fail(error);
+    this.isDirect = false;
+    this.succeed(this.supervise(Promise.reject(error)));
+  }
+
+  private supervise(first: Promise<PoolLease<T>>): Promise<PoolLease<T>> {
+    return this.during(this.request.signal, () => this.pursue(first));
+  }
+
+  /** Asks again for as long as the resource is broken or the pool has been replaced. */
+  private async pursue(first: Promise<PoolLease<T>> | undefined): Promise<PoolLease<T>> {
+    const { signal } = this.request;
+    for (; ; first = undefined) {
+      let lease: PoolLease<T>;
+      try {
+        lease = await (first ?? this.askAgain());
+      } catch (error) {
+        const { successor } = this.driver;
+        if (!(error instanceof PoolClosedError && successor)) throw error;
+        this.moveTo(successor);
+        continue;
+      }
+      giveBackIfAborted(lease, signal);
+      if (PoolLease.vet(lease, true)) return lease;
+    }
+  }
+
+  private askAgain(): Awaitable<PoolLease<T>> {
+    const { driver, request } = this;
+    if (request.signal?.aborted) throw request.signal.reason;
+    const answer = ask(driver, request, this.holder, this);
+    if (answer === Answer.Failed) throw driver.takeFailure();
+    const outcome = answer === Answer.Queued ? this.outcome() : new PoolLease(driver, answer);
+    driver.carryOut();
+    return outcome;
+  }
+}
+
+function giveBackIfAborted<T>(lease: PoolLease<T>, signal: AbortSignal | null | undefined): void {
+  if (!signal?.aborted) return;
+  PoolLease.giveBack(lease);
+  throw signal.reason;
+}
+
+function borrow<T>(driver: Driver<T>, request: Request, holder: number): Promise<PoolLease<T>> {
+  for (;;) {
+    if (request.signal?.aborted) throw request.signal.reason;
+    const answer = ask(driver, request, holder);
+    if (answer === Answer.Failed) throw driver.takeFailure();
+    if (answer === Answer.Queued) {
+      const outcome = new LoanWait(driver, request, holder).begin();
+      driver.carryOut();
+      return outcome;
+    }
+    driver.carryOut();
+    const lease = new PoolLease(driver, answer);
+    if (PoolLease.vet(lease, false)) return Promise.resolve(lease);
+  }
+}
+
+/** `borrow`, with whatever tracing and observing the pool has turned on. */
+function borrowWatched<T>(driver: Driver<T>, given: Request, id: number): Promise<PoolLease<T>> {
+  const request = driver.recordsSites ? { ...given, site: currentSite() } : given;
+  const observed = (holder: number): Promise<PoolLease<T>> => {
+    if (driver.listeners.observers.size === 0) return borrow(driver, request, holder);
+    const askedAt = performance.now();
+    return borrow(driver, request, holder).then((lease) => {
+      PoolLease.announce(lease, askedAt);
+      return lease;
+    });
+  };
+  return driver.traceBorrows ? holders.follow(observed) : observed(id);
+}
+
+function isWatched<T>(driver: Driver<T>): boolean {
+  return driver.recordsSites || driver.listeners.lentAt !== undefined;
+}
+
+export function acquire<T>(
+  driver: Driver<T>,
+  options: AcquireOptions | undefined,
+  holder = scope.holder,
+): Promise<PoolLease<T>> {
+  try {
+    const request = options === undefined ? PLAIN : readRequest(options, true);
+    if (isWatched(driver)) return borrowWatched(driver, request, holder);
+    return borrow(driver, request, holder);
+  } catch (error) {
+    return Promise.reject(error);
+  }
+}
+
+function borrowNow<T>(driver: Driver<T>, site: number, holder: number): PoolLease<T> | null {
+  for (;;) {
+    registers[Register.Pool] = driver.id;
+    registers[Register.Holder] = holder;
+    registers[Register.Site] = site;
+    operations.tryAcquire();
+    const answer = registers[Register.Answer] | 0;
+    if (answer === Answer.Failed) throw driver.takeFailure();
+    driver.carryOut();
+    if (answer === Answer.Nothing) return null;
+    const lease = new PoolLease(driver, answer);
+    if (PoolLease.vet(lease, false)) return lease;
+  }
+}
+
+function borrowNowWatched<T>(driver: Driver<T>): PoolLease<T> | null {
+  const site = driver.recordsSites ? currentSite() : 0;
+  const lease = driver.traceBorrows
+    ? holders.followNow((holder) => borrowNow(driver, site, holder))
+    : borrowNow(driver, site, scope.holder);
+  if (lease) PoolLease.announce(lease, performance.now());
+  return lease;
+}
+
+export function tryAcquire<T>(driver: Driver<T>): PoolLease<T> | null {
+  return isWatched(driver) ? borrowNowWatched(driver) : borrowNow(driver, 0, scope.holder);
+}
+
+function callAs<T, R>(holder: number, body: (resource: T) => R, resource: T): R {
+  const outer = scope.holder;
+  scope.holder = holder;
+  try {
+    return body(resource);
+  } finally {
+    scope.holder = outer;
+  }
+}
+
+export async function use<T, R>(
+  driver: Driver<T>,
+  body: (resource: T) => Awaitable<R>,
+  options: AcquireOptions | undefined,
+): Promise<R> {
+  if (typeof body !== 'function') {
+    throw refuse("use's first argument", body, 'a function that takes the resource');
+  }
+  const holder = scope.holder || holders.newHolder();
+  const signal = options?.signal;
+  const lease = await acquire(driver, options, holder);
+  giveBackIfAborted(lease, signal);
+  let ending = Ending.Clean;
+  try {
+    return await callAs(holder, body, lease.resource);
+  } catch (error) {
+    ending = isInterruption(error) ? Ending.Interrupted : Ending.Error;
+    throw error;
+  } finally {
+    const reset = PoolLease.endScope(lease, signal?.aborted ? Ending.Interrupted : ending);
+    if (reset !== undefined) await reset;
+  }
+}

@@ -1,0 +1,161 @@
+/** Tells one pool's engine what has happened, and carries out what it answers. */
+import { detached } from './context';
+import { describe, toError } from './errors';
+import { Listeners } from './events';
+import { type HookCall, startHook } from './hooks';
+import { PoolLease } from './lease';
+import * as native from './native';
+import { Effect, Register } from './native';
+import { type Callbacks, readCallbacks, readFlag, readSettings } from './options';
+import { Timer } from './timer';
+import type { PoolOptions } from './types';
+import { findWait } from './wait';
+
+const { addon, operations, registers } = native;
+
+const collected = new FinalizationRegistry<{ id: number; timer: Timer }>(({ id, timer }) => {
+  timer.set(Infinity);
+  addon.freePool(id);
+});
+
+export class Driver<T> {
+  readonly id: number;
+  readonly name: string;
+  readonly callbacks: Callbacks<T>;
+  readonly listeners: Listeners;
+  readonly timer: Timer = new Timer(this);
+  /** By slot. */
+  readonly resources: (T | undefined)[] = [];
+  /** The hooks that have yet to settle, by slot. */
+  readonly calls: (HookCall | undefined)[] = [];
+  readonly traceBorrows: boolean | undefined;
+  recordsSites: boolean;
+  /** The pool that replaced this one as the singleton, and takes its waiters. */
+  successor: Driver<T> | undefined;
+
+  /** What hooks have thrown, for as long as the engine may name it as a cause. */
+  readonly #thrown = new Map<number, unknown>();
+  #lastThrown = 0;
+  /** User code that is due. Queued, so that hooks which finish at once do not nest without end. */
+  #chores: (() => void)[] = [];
+  #isDoingChores = false;
+
+  constructor(options: PoolOptions<T>) {
+    const settings = readSettings(options);
+    const pool = addon.createPool(settings, {
+      validate: Boolean(options.validate),
+      reset: Boolean(options.reset),
+      isBroken: Boolean(options.isBroken),
+    });
+    // Settings first: a misspelt `destroy` is better called that than called missing.
+    if ('kind' in pool) throw toError(pool);
+    collected.register(this, { id: pool.id, timer: this.timer });
+    this.id = pool.id;
+    this.name = pool.name;
+    this.callbacks = readCallbacks(options);
+    this.listeners = new Listeners(pool.name, this.callbacks.onEvent);
+    this.traceBorrows = readFlag('traceBorrows', options.traceBorrows);
+    this.recordsSites = this.traceBorrows === true;
+  }
+
+  /** Runs an operation that gives no answer. */
+  perform(operation: () => void): void {
+    registers[Register.Pool] = this.id;
+    operation();
+    this.carryOut();
+  }
+
+  tick(): void {
+    this.perform(operations.tick);
+  }
+
+  /** The hooks on `slot` have passed. */
+  pass(slot: number): void {
+    registers[Register.Pool] = this.id;
+    registers[Register.Slot] = slot;
+    operations.pass();
+    this.carryOut();
+  }
+
+  /** A hook has turned down the resource in `slot`, perhaps by throwing. */
+  fail(slot: number, byIsBroken: boolean, thrown?: { error: unknown }): void {
+    let fault: [number, string] | undefined;
+    if (thrown) {
+      fault = [(this.#lastThrown = (this.#lastThrown + 1) >>> 0), describe(thrown.error)];
+      this.#thrown.set(fault[0], thrown.error);
+    }
+    registers[Register.Pool] = this.id;
+    registers[Register.Slot] = slot;
+    addon.fail(byIsBroken, fault);
+    this.carryOut();
+  }
+
+  /** The error of an operation that has just failed. Its effects are carried out too. */
+  takeFailure(): Error {
+    const error = toError(addon.takeFailure(), this.#thrown);
+    this.carryOut();
+    return error;
+  }
+
+  /** Must follow each operation before any user code runs, since all pools share the registers. */
+  carryOut(): void {
+    const effect = registers[Register.Effect];
+    if (effect === Effect.None) return;
+    const slot = registers[Register.EffectSlot] | 0;
+    if (effect === Effect.Lend) {
+      findWait(registers[Register.EffectWaiter] | 0).succeed(new PoolLease(this, slot));
+    } else if (effect === Effect.Validate) {
+      this.#validate(slot);
+    } else {
+      this.carryOutAll();
+    }
+  }
+
+  #validate(slot: number): void {
+    this.#chores.push(() => startHook(this, 'validate', slot));
+    this.#startChores();
+  }
+
+  carryOutAll(): void {
+    const { wakes, overdue, jobs, timerMs, events, forgotten } = addon.takeEffects(this.id);
+    if (timerMs !== undefined) this.timer.set(timerMs);
+    for (const { waiter, slot, report, failure } of wakes ?? []) {
+      const wait = findWait(waiter);
+      if (failure) wait.fail(toError(failure, this.#thrown));
+      else wait.succeed(slot === undefined ? report : new PoolLease(this, slot));
+    }
+    for (const slot of overdue ?? []) {
+      const call = this.calls[slot];
+      this.#chores.push(() => call?.timeOut());
+    }
+    for (const { hook, slot } of jobs ?? []) this.#chores.push(() => startHook(this, hook, slot));
+    for (const row of events ?? []) {
+      if (row.kind === 'timeout' || row.kind === 'leak') {
+        this.recordsSites = this.traceBorrows ?? true;
+      }
+      const error = row.cause === undefined ? undefined : this.#thrown.get(row.cause);
+      this.#chores.push(() => this.listeners.tell(row, error));
+    }
+    forgotten?.forEach((id) => this.#thrown.delete(id));
+    this.#startChores();
+  }
+
+  #startChores(): void {
+    if (!this.#isDoingChores && this.#chores.length > 0) {
+      detached.runInAsyncScope(this.#doChores, this);
+    }
+  }
+
+  #doChores(): void {
+    this.#isDoingChores = true;
+    try {
+      while (this.#chores.length > 0) {
+        const chores = this.#chores;
+        this.#chores = [];
+        for (const chore of chores) chore();
+      }
+    } finally {
+      this.#isDoingChores = false;
+    }
+  }
+}

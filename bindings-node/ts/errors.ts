@@ -1,0 +1,96 @@
+/** The pool's errors, and how other people's are read. */
+import { inspect } from 'node:util';
+import type { Failure } from './native';
+
+/** The base of every error that the pool makes. */
+export class PoolError extends Error {
+  /** Stable, unlike the message. */
+  readonly code: string = 'ERR_MILLPOND';
+}
+
+/** Nothing became free before the deadline. */
+export class AcquireTimeoutError extends PoolError {
+  override readonly code = 'ERR_MILLPOND_ACQUIRE_TIMEOUT';
+}
+
+/** `maxWaiters` callers were already waiting. */
+export class QueueFullError extends PoolError {
+  override readonly code = 'ERR_MILLPOND_QUEUE_FULL';
+}
+
+/** Creates keep failing. The `cause` is the factory's own error. */
+export class UnavailableError extends PoolError {
+  override readonly code = 'ERR_MILLPOND_UNAVAILABLE';
+}
+
+/** The pool was closed. */
+export class PoolClosedError extends PoolError {
+  override readonly code = 'ERR_MILLPOND_POOL_CLOSED';
+}
+
+/** The lease was already released. */
+export class StaleLeaseError extends PoolError {
+  override readonly code = 'ERR_MILLPOND_STALE_LEASE';
+}
+
+/** A bad option, or misuse. */
+export class ConfigError extends PoolError {
+  override readonly code = 'ERR_MILLPOND_CONFIG';
+}
+
+const CLASSES = {
+  AcquireTimeout: AcquireTimeoutError,
+  QueueFull: QueueFullError,
+  Unavailable: UnavailableError,
+  PoolClosed: PoolClosedError,
+  StaleLease: StaleLeaseError,
+  Config: ConfigError,
+};
+
+// On the prototypes, since V8 writes the first line of `stack` before any field is set.
+for (const type of [PoolError, ...Object.values(CLASSES)]) {
+  const name = { value: type.name, writable: true, configurable: true };
+  Object.defineProperty(type.prototype, 'name', name);
+}
+
+export function toError({ kind, message, cause }: Failure, thrown?: Map<number, unknown>): Error {
+  return new CLASSES[kind](message, cause === undefined ? {} : { cause: thrown?.get(cause) });
+}
+
+/** A value as Node would print it, on one line. */
+export function show(value: unknown): string {
+  return inspect(value, { depth: 1, breakLength: Infinity, customInspect: false });
+}
+
+/** The text of whatever a hook threw. */
+export function describe(thrown: unknown): string {
+  try {
+    if (typeof thrown === 'string') return thrown;
+    const { name, message, errors } = Object(thrown) as Partial<AggregateError>;
+    if (typeof message !== 'string') return show(thrown);
+    // A refused connection to a name with two addresses is an AggregateError with no message.
+    const text = message || (errors?.map(describe).join(', ') ?? '');
+    return [name === 'Error' && text ? '' : name, text].filter(Boolean).join(': ');
+  } catch {
+    return 'an error that cannot be read';
+  }
+}
+
+const INTERRUPTION = /abort|cancel|timed?_?out/i;
+const LONGEST_CHAIN = 16;
+
+/** Whether an error, or one behind it, says that work was given up with a reply still to come. */
+export function isInterruption(thrown: unknown): boolean {
+  try {
+    const chain = [thrown];
+    for (const error of chain) {
+      const { name, code, cause, errors } = Object(error) as AggregateError & { code?: unknown };
+      if (INTERRUPTION.test(`${name} ${code}`)) return true;
+      const behind = [cause, ...(Array.isArray(errors) ? errors : [])].filter(Boolean);
+      chain.push(...behind.slice(0, LONGEST_CHAIN - chain.length));
+    }
+    return false;
+  } catch {
+    return true;
+  }
+}

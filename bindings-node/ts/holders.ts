@@ -1,0 +1,74 @@
+/**
+ * Who is asking, so that a timeout can say that the caller itself holds a resource.
+ *
+ * Node has no name for a task. A call made straight from the body of `use` is known for free. The rest
+ * takes promise hooks, which slow every promise in the process, so only `traceBorrows` turns them on.
+ * AsyncLocalStorage would not do: entered in `acquire`, it also marks whoever started the borrower.
+ */
+import { promiseHooks } from 'node:v8';
+import type { Lease } from './types';
+
+interface Task {
+  id: number;
+  leases: Lease<unknown>[];
+}
+
+/** The holder whose `use` body is on the stack, or 0. */
+export const scope = { holder: 0 };
+
+let lastHolder = 0;
+let running: Task | undefined;
+let isFollowing = false;
+/** Whatever continues one of these promises belongs to its task. */
+const granted = new WeakMap<Promise<unknown>, Task>();
+const owners = new WeakMap<Promise<unknown>, Task>();
+
+export function newHolder(): number {
+  return (lastHolder = (lastHolder & 0x1fffffff) + 1);
+}
+
+function startFollowing(): void {
+  isFollowing = true;
+  promiseHooks.createHook({
+    init(promise, parent) {
+      const task = granted.get(parent) ?? running;
+      if (task) owners.set(promise, task);
+    },
+    before(promise) {
+      running = owners.get(promise);
+    },
+    after() {
+      running = undefined;
+    },
+  });
+}
+
+/** A task that has given everything back starts afresh, so that those it starts are told apart. */
+function currentTask(): Task {
+  while (running?.leases.at(-1)?.released) running.leases.pop();
+  return running?.leases.length ? running : { id: newHolder(), leases: [] };
+}
+
+/** Borrows at once. With no promise to mark, this can join a task but not begin one. */
+export function followNow<L extends Lease<unknown>>(
+  borrow: (holder: number) => L | null,
+): L | null {
+  const task = currentTask();
+  const lease = borrow(task.id);
+  if (lease && task === running) task.leases.push(lease);
+  return lease;
+}
+
+/** Borrows as the running task, and counts whatever awaits the lease as that task. */
+export function follow<L extends Lease<unknown>>(
+  borrow: (holder: number) => Promise<L>,
+): Promise<L> {
+  if (!isFollowing) startFollowing();
+  const task = currentTask();
+  const promise = borrow(task.id).then((lease) => {
+    task.leases.push(lease);
+    return lease;
+  });
+  granted.set(promise, task);
+  return promise;
+}

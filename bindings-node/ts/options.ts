@@ -1,0 +1,111 @@
+/** Sorts users' arguments by type. Their values are the engine's to judge. */
+import { types } from 'node:util';
+import { ConfigError, show, toError } from './errors';
+import { addon, type Raw } from './native';
+import type { AcquireOptions, HookContext, PoolEvent, PoolOptions, Sizes } from './types';
+
+export interface Callbacks<T> {
+  create: (context: HookContext) => unknown;
+  destroy: ((resource: T, context: HookContext) => unknown) | undefined;
+  validate: ((resource: T, context: HookContext) => unknown) | undefined;
+  reset: ((resource: T, context: HookContext) => unknown) | undefined;
+  isBroken: ((resource: T) => unknown) | undefined;
+  onEvent: ((event: PoolEvent) => unknown) | undefined;
+}
+
+/** One call's options. */
+export interface Request {
+  timeoutMs: number | undefined;
+  priority: number;
+  signal: AbortSignal | undefined;
+  site: number;
+}
+
+const CALLBACKS = ['create', 'destroy', 'validate', 'reset', 'isBroken', 'onEvent'] as const;
+const NOT_SETTINGS = new Set<string>([...CALLBACKS, 'traceBorrows']);
+
+function toRaw(value: unknown): Raw {
+  const isPlain = value === null || typeof value === 'number' || typeof value === 'string';
+  return isPlain ? value : { shown: show(value) };
+}
+
+function ifGiven(value: unknown): Raw | undefined {
+  return value === undefined ? undefined : toRaw(value);
+}
+
+export function refuse(name: string, value: unknown, allowed: string): Error {
+  return toError(addon.refuse(name, toRaw(value), allowed));
+}
+
+export function asyncIsBroken(): ConfigError {
+  return new ConfigError(
+    'isBroken must answer at once, not with a promise; put a check that does I/O in validate',
+  );
+}
+
+export function readFlag(name: string, value: unknown): boolean | undefined {
+  if (value === undefined || typeof value === 'boolean') return value;
+  throw refuse(name, value, 'true or false');
+}
+
+export function readSettings(options: unknown): [string, Raw][] {
+  if (typeof options !== 'object' || options === null) {
+    throw refuse('the options', options, 'an object with create and destroy');
+  }
+  const settings: [string, Raw][] = [];
+  for (const name in options) {
+    const value: unknown = options[name as keyof object];
+    if (value !== undefined && !NOT_SETTINGS.has(name)) settings.push([name, toRaw(value)]);
+  }
+  return settings;
+}
+
+export function readCallbacks<T>(options: PoolOptions<T>): Callbacks<T> {
+  if (types.isAsyncFunction(options.isBroken)) throw asyncIsBroken();
+  const read = (name: (typeof CALLBACKS)[number]): unknown => {
+    const hook = options[name];
+    if (typeof hook === 'function') return hook.bind(options);
+    const mayBeAbsent = name !== 'create' && (hook === null || name !== 'destroy');
+    if (mayBeAbsent && (hook === null || hook === undefined)) return undefined;
+    throw toError(addon.refuseHook(name, ifGiven(hook)));
+  };
+  return Object.fromEntries(CALLBACKS.map((name) => [name, read(name)])) as unknown as Callbacks<T>;
+}
+
+export function readRequest(options: AcquireOptions | undefined, takesPriority: boolean): Request {
+  if (options === undefined || options === null) {
+    return { timeoutMs: undefined, priority: 0, signal: undefined, site: 0 };
+  }
+  if (typeof options !== 'object' || 'aborted' in options) {
+    throw refuse('the options', options, 'an object such as { timeoutMs, signal }');
+  }
+  for (const name in options) {
+    if (name === 'timeoutMs' || name === 'signal' || (name === 'priority' && takesPriority))
+      continue;
+    const known = takesPriority ? ['timeoutMs', 'signal', 'priority'] : ['timeoutMs', 'signal'];
+    throw toError(addon.refuseName(name, known));
+  }
+  const { timeoutMs, priority = 0, signal } = options;
+  if (timeoutMs !== undefined && timeoutMs !== null && typeof timeoutMs !== 'number') {
+    throw toError(addon.checkTimeout(toRaw(timeoutMs)));
+  }
+  if (typeof priority !== 'number') throw toError(addon.checkPriority(toRaw(priority)));
+  if (signal !== undefined && signal !== null && typeof signal.addEventListener !== 'function') {
+    throw refuse('signal', signal, 'an AbortSignal');
+  }
+  return {
+    timeoutMs: timeoutMs === null ? Infinity : timeoutMs,
+    priority,
+    signal: signal ?? undefined,
+    site: 0,
+  };
+}
+
+/** The new `maxSize` and `minSize`. */
+export function readSizes(sizes: number | Sizes): [Raw | undefined, Raw | undefined] {
+  if (typeof sizes !== 'object' || sizes === null) return [toRaw(sizes), undefined];
+  const known = ['maxSize', 'minSize'];
+  const unknown = Object.keys(sizes).find((name) => !known.includes(name));
+  if (unknown !== undefined) throw toError(addon.refuseName(unknown, known));
+  return [ifGiven(sizes.maxSize), ifGiven(sizes.minSize)];
+}

@@ -1,0 +1,44 @@
+/** A pool's one timer. It refers to its pool weakly, and holds the process only while someone waits. */
+import timers from 'node:timers';
+import { detached } from './context';
+
+// Taken now, since the engine's clock does not follow a test's fake timers.
+const { setTimeout, clearTimeout } = timers;
+/** Node fires a longer delay at once. An early tick is harmless. */
+const LONGEST_DELAY_MS = 2 ** 31 - 1;
+
+interface Ticking {
+  tick(): void;
+}
+
+function fire(owner: WeakRef<Ticking>): void {
+  owner.deref()?.tick();
+}
+
+export class Timer {
+  readonly #owner: WeakRef<Ticking>;
+  #timeout: NodeJS.Timeout | undefined;
+  #holds = 0;
+
+  constructor(owner: Ticking) {
+    this.#owner = new WeakRef(owner);
+  }
+
+  /** An infinite delay stops it. */
+  set(delayMs: number): void {
+    clearTimeout(this.#timeout);
+    this.#timeout = undefined;
+    if (delayMs === Infinity) return;
+    const delay = Math.min(Math.ceil(delayMs), LONGEST_DELAY_MS);
+    this.#timeout = detached.runInAsyncScope(() => setTimeout(fire, delay, this.#owner));
+    if (this.#holds === 0) this.#timeout.unref();
+  }
+
+  hold(): void {
+    if (this.#holds++ === 0) this.#timeout?.ref();
+  }
+
+  letGo(): void {
+    if (--this.#holds === 0) this.#timeout?.unref();
+  }
+}

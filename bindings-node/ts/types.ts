@@ -1,0 +1,200 @@
+/** The public types. docs/options.md describes each option, count and event. */
+
+export type Awaitable<T> = T | PromiseLike<T>;
+
+/** The last argument of `create`, `destroy`, `validate` and `reset`. */
+export interface HookContext {
+  /** Aborted when the hook passes its timeout. */
+  readonly signal: AbortSignal;
+}
+
+export interface Hooks<T> {
+  /** Makes a resource. */
+  create: (context: HookContext) => Awaitable<T>;
+  /** Closes a resource; `null` if there is nothing to close. */
+  destroy: ((resource: T, context: HookContext) => unknown) | null;
+  /** Checks a resource that is suspect or has been idle. Passes on nothing or anything truthy. */
+  validate?: ((resource: T, context: HookContext) => unknown) | null | undefined;
+  /** Cleans a resource on each return. Fails by throwing or by returning exactly `false`. */
+  reset?: ((resource: T, context: HookContext) => unknown) | null | undefined;
+  /** Asked on each loan and return, so it must be instant and synchronous. */
+  isBroken?: ((resource: T) => boolean) | null | undefined;
+}
+
+/** A count or a number of milliseconds, where `null` is no limit. */
+type Limit = number | null | undefined;
+
+/** The options that are not about a kind of resource. */
+export interface Settings {
+  /** Shown in errors, warnings and metrics. */
+  name?: string | undefined;
+  /** Resources kept alive, and refilled unprompted. */
+  minSize?: number | undefined;
+  /** The cap on resources. */
+  maxSize?: number | undefined;
+  /** Idle resources beyond this retire. */
+  maxIdle?: Limit;
+  /** How long a caller waits, unless it gives its own `timeoutMs`. */
+  acquireTimeoutMs?: Limit;
+  /** Beyond this many waiters, `acquire` fails at once. */
+  maxWaiters?: Limit;
+  /** A resource unused for this long retires, down to `minSize`. */
+  idleTimeoutMs?: Limit;
+  /** A resource retires at this age, or up to a quarter sooner. */
+  maxLifetimeMs?: Limit;
+  /** Loans before a resource retires. */
+  maxUses?: Limit;
+  /** `recent` lets the surplus age out; `fifo` spreads use evenly. */
+  idleOrder?: 'recent' | 'fifo' | undefined;
+  /** A resource unused for this long is validated before its next loan. */
+  validateAfterMs?: Limit;
+  /** How often idle resources are validated. */
+  validateEveryMs?: Limit;
+  /** When a `create` counts as stuck. */
+  createTimeoutMs?: Limit;
+  /** When a `validate`, `reset` or `destroy` counts as stuck. */
+  hookTimeoutMs?: Limit;
+  /** Creates at once. */
+  maxCreating?: Limit;
+  /** Stuck resources that may exist beyond `maxSize`. */
+  maxStuck?: Limit;
+  /** Failed rounds of `create` before callers fail at once. */
+  breakerThreshold?: Limit;
+  /** A loan this old is reported, once. */
+  warnLeakAfterMs?: Limit;
+  /** Told of each event. Without it, failures and leaks go to `process.emitWarning`. */
+  onEvent?: ((event: PoolEvent) => unknown) | null | undefined;
+  /**
+   * `true` records borrow sites from the start, and follows each holder through its promises; `false`
+   * records nothing. By default sites are recorded from the first timeout or leak on.
+   */
+  traceBorrows?: boolean | undefined;
+}
+
+export interface PoolOptions<T> extends Hooks<T>, Settings {}
+
+export interface WaitOptions {
+  /** How long this call may wait; `null` is no limit. */
+  timeoutMs?: Limit;
+  /** Ends the wait, which then rejects with the signal's reason. */
+  signal?: AbortSignal | null | undefined;
+}
+
+export interface AcquireOptions extends WaitOptions {
+  /** Higher is served first. */
+  priority?: number | undefined;
+}
+
+export interface Sizes {
+  maxSize?: number | undefined;
+  minSize?: number | undefined;
+}
+
+/** A stand-in for a resource, whose `close()` releases it. */
+export type ResourceProxy<T> = { close(): Promise<void> } & AsyncDisposable & T;
+
+/** The right to one resource, until it is released or discarded. Doing either again is harmless. */
+export interface Lease<T> extends AsyncDisposable, Disposable {
+  /** Throws `StaleLeaseError` once the loan has ended. */
+  readonly resource: T;
+  /** Whether the loan has ended. */
+  readonly released: boolean;
+  /** Gives the resource back. The promise settles when `reset` ends or times out, and never rejects. */
+  release(): Promise<void>;
+  /** Has the resource destroyed instead. */
+  discard(): Promise<void>;
+  /** A stand-in for the resource that refuses all use once the loan has ended. */
+  proxy(): ResourceProxy<T>;
+}
+
+/** What a program needs of a pool. `Pool` and the module itself fit it, and so can a test's stand-in. */
+export interface PoolLike<T> {
+  /** Waits for `minSize` resources, at least one, and rejects with what stopped `create`. */
+  open(options?: WaitOptions): Promise<void>;
+  /** Borrows a resource. */
+  acquire(options?: AcquireOptions): Promise<Lease<T>>;
+  /** Runs `body` with a resource, and never lets the next borrower have it dirty. */
+  use<R>(body: (resource: T) => Awaitable<R>, options?: AcquireOptions): Promise<R>;
+  /** Borrows a resource if one is ready. Otherwise starts getting one ready, and gives `null`. */
+  tryAcquire(): Lease<T> | null;
+  /** The counts and totals. */
+  stats(): Stats;
+  /** One row for each resource, oldest first. */
+  snapshot(): ResourceInfo[];
+  /** Changes `maxSize`, or the sizes that are named. */
+  resize(sizes: number | Sizes): void;
+  /** Replaces every resource; the lent ones when they return. */
+  retireAll(): void;
+  /** Fails the waiters, destroys what is idle, and waits for the rest for up to 30 s by default. */
+  close(options?: WaitOptions): Promise<CloseReport>;
+}
+
+export interface Stats {
+  size: number;
+  idle: number;
+  inUse: number;
+  creating: number;
+  waiting: number;
+  stuck: number;
+  breakerOpen: boolean;
+  minSize: number;
+  maxSize: number;
+  acquired: number;
+  waited: number;
+  waitTimeMs: number;
+  timeouts: number;
+  created: number;
+  createTimeMs: number;
+  createFailures: number;
+  destroyed: number;
+  leaks: number;
+}
+
+export interface Holder {
+  heldForMs: number;
+  /** `file:line`, if it was recorded. */
+  site: string | null;
+}
+
+export interface ResourceInfo {
+  /** Counts up from 1 as creates begin. Messages name resources by it. */
+  id: number;
+  state: 'creating' | 'idle' | 'in_use' | 'validating' | 'resetting' | 'destroying' | 'stuck';
+  ageMs: number;
+  /** The time since it was last lent or returned; `null` before its first loan. */
+  lastUseMs: number | null;
+  uses: number;
+  holder: Holder | null;
+}
+
+export interface CloseReport {
+  /** Resources still lent, or still in a hook. Each is destroyed when that ends. */
+  outstanding: number;
+  resources: ResourceInfo[];
+}
+
+export interface PoolEvent {
+  kind:
+    'create' | 'destroy' | 'hook_failure' | 'timeout' | 'leak' | 'breaker_open' | 'breaker_close';
+  /** The pool's name. */
+  pool: string;
+  /** One line of plain text. */
+  message: string;
+  /** For `destroy`: why, in snake case. */
+  reason?: string;
+  /** For `hook_failure`. */
+  hook?: 'create' | 'destroy' | 'validate' | 'reset' | 'is_broken';
+  /** What the hook threw, if it did. */
+  error?: unknown;
+  /** For `create`. */
+  durationMs?: number;
+  /** For `leak`. */
+  holder?: Holder;
+}
+
+/** Watches a pool for metrics. Unlike `onEvent`, it leaves the default warnings on. */
+export interface Observer {
+  onEvent?(event: PoolEvent): unknown;
+  onAcquire?(waitedMs: number): unknown;
+  onRelease?(heldMs: number): unknown;
+}

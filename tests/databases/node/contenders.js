@@ -1,0 +1,70 @@
+'use strict';
+// Each pool of pg clients behind the same calls. A loan is `{ client, release }`.
+const pg = require('pg');
+
+const ignore = () => {};
+const ping = (client) => client.query('select 1');
+const passes = (client) =>
+  ping(client).then(
+    () => true,
+    () => false,
+  );
+const destroy = (client) => client.end();
+
+async function create() {
+  const client = new pg.Client().on('error', ignore);
+  await client.connect();
+  return client;
+}
+
+function byValue(pool, acquire, close) {
+  const lend = (client) => ({ client, release: async () => pool.release(client) });
+  return { acquire: () => acquire().then(lend), close };
+}
+
+const contenders = {
+  millpond({ size, timeoutMs, options }) {
+    const settings = { maxSize: size, acquireTimeoutMs: timeoutMs, onEvent: ignore, ...options };
+    const pool = require('millpond/pg').pool({}, settings);
+    const lend = (lease) => ({ client: lease.resource, release: () => lease.release() });
+    return { acquire: () => pool.acquire().then(lend), close: () => pool.close({ timeoutMs: 0 }) };
+  },
+
+  'generic-pool'({ size, timeoutMs, validating }) {
+    const options = { max: size, acquireTimeoutMillis: timeoutMs, testOnBorrow: validating };
+    const pool = require('generic-pool').createPool({ create, destroy, validate: passes }, options);
+    const close = () => pool.drain().then(() => pool.clear());
+    return byValue(pool, () => pool.acquire(), close);
+  },
+
+  'lightning-pool'({ size, timeoutMs, validating }) {
+    const factory = { create, destroy, ...(validating && { validate: ping }) };
+    const options = { max: size, acquireTimeoutMillis: timeoutMs };
+    const pool = require('lightning-pool').createPool(factory, options).on('error', ignore);
+    const close = () => pool.closeAsync(true);
+    return byValue(pool, () => pool.acquire(), close);
+  },
+
+  tarn({ size, timeoutMs, validating }) {
+    const options = { create, destroy, min: 0, max: size, acquireTimeoutMillis: timeoutMs };
+    const pool = new (require('tarn').Pool)({
+      ...options,
+      ...(validating && { validate: passes }),
+    });
+    const close = () => pool.destroy();
+    return byValue(pool, () => pool.acquire().promise, close);
+  },
+
+  pg({ size, timeoutMs }) {
+    const pool = new pg.Pool({ max: size, connectionTimeoutMillis: timeoutMs }).on('error', ignore);
+    pool.on('connect', (client) => client.on('error', ignore));
+    const lend = (client) => ({ client, release: async () => client.release() });
+    return { acquire: () => pool.connect().then(lend), close: () => pool.end() };
+  },
+};
+
+/** Ours validates by default, and pg's pool cannot. */
+const modesOf = (name) =>
+  /^(millpond|pg)$/.test(name) ? ['defaults'] : ['defaults', 'validating'];
+
+module.exports = { contenders, modesOf };

@@ -1,0 +1,3 @@
+'use strict';
+require('./server');
+require('../../../bindings-node/test/support/examples').testExamples(['docs/databases.md']);

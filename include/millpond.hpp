@@ -295,8 +295,11 @@ decltype(auto) invoke(Hook &hook, const Call &call, Args &...args) {
     }
 }
 
+/// What `Create` returns. It is a substitution failure if that is no `create` hook.
 template <class Create>
-using Made = std::decay_t<decltype(detail::invoke(std::declval<Create &>(), Call(nullptr)))>;
+using Made = std::decay_t<
+    typename std::conditional_t<std::is_invocable_v<Create &>, std::invoke_result<Create &>,
+                                std::invoke_result<Create &, const Call &>>::type>;
 
 template <class T>
 struct Unboxed {
@@ -374,7 +377,7 @@ template <class T>
 class Config {
 public:
     /// `create` returns a `T`, which need not be movable, or a `std::unique_ptr<T>`.
-    template <class Create, std::enable_if_t<!std::is_same_v<Create, Config>, int> = 0>
+    template <class Create, class = detail::Made<Create>>
     explicit Config(Create create) {
         hooks_.create = [hook = std::make_shared<Create>(std::move(create))](const Call &call) {
             if constexpr (std::is_convertible_v<detail::Made<Create>, std::unique_ptr<T>>) {
@@ -602,12 +605,15 @@ public:
 
     /// Borrows a resource if one is ready. Otherwise starts getting one ready, and gives nothing.
     [[nodiscard]] std::optional<Lease<T>> try_acquire(Site site = Site::here()) const {
-        millpond_lease lease;
+        std::optional<Lease<T>> lease(std::in_place);
+        lease->unwinding_ = std::uncaught_exceptions();
         millpond_error error;
-        const auto status = millpond_try_acquire_at(pool_, &lease, site.file, site.line, &error);
-        if (status == MILLPOND_NOT_READY) return std::nullopt;
-        if (status != MILLPOND_OK) detail::raise(error);
-        return std::optional<Lease<T>>(std::in_place, lease);
+        if (millpond_try_acquire_at(pool_, &lease->lease_, site.file, site.line, &error) !=
+            MILLPOND_OK) {
+            if (error.status != MILLPOND_NOT_READY) detail::raise(error);
+            lease.reset();
+        }
+        return lease;
     }
 
     /// Runs `body(T &)` and returns its result, by value. The next borrower never gets the resource
@@ -717,9 +723,7 @@ public:
     }
 
     /// With the default options.
-    template <class Create, std::enable_if_t<std::is_invocable_v<Create &> ||
-                                                 std::is_invocable_v<Create &, const Call &>,
-                                             int> = 0>
+    template <class Create, class = detail::Made<Create>>
     explicit Pool(Create create) : Pool(Config<T>(std::move(create))) {}
     template <class Create, class Destroy>
     Pool(Create create, Destroy destroy)
@@ -739,10 +743,7 @@ public:
 
 template <class T>
 Pool(Config<T>) -> Pool<T>;
-template <
-    class Create, class... Destroy,
-    std::enable_if_t<std::is_invocable_v<Create &> || std::is_invocable_v<Create &, const Call &>,
-                     int> = 0>
+template <class Create, class... Destroy>
 Pool(Create, Destroy...) -> Pool<typename detail::Unboxed<detail::Made<Create>>::type>;
 
 // ---- The singleton, which is the same one as C's

@@ -5,7 +5,7 @@ use std::path::Path;
 /// These must follow the declarations of the same names, and cbindgen has no place between those
 /// and the end of the include guard.
 const SITE_MACROS: &str = "\
-/* These record the caller's file and line, for timeouts and leak reports to name. */
+// These record the caller's file and line, for timeouts and leak reports to name.
 #define millpond_acquire(pool, lease, error) \\
     millpond_acquire_at(pool, lease, __FILE__, __LINE__, error)
 #define millpond_try_acquire(pool, lease, error) \\
@@ -18,11 +18,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let builder = cbindgen::Builder::new().with_config(config).with_src(root.join("src/lib.rs"));
     let mut header = Vec::new();
     builder.generate()?.write(&mut header);
-    // Structs keep their tags, so that they can be declared ahead, but are used by their short names.
-    let header = String::from_utf8(header)?
-        .replace("struct millpond_", "millpond_")
-        .replace("typedef millpond_", "typedef struct millpond_")
-        .replace("typedef struct millpond_status", "typedef millpond_status");
+    let header = String::from_utf8(header)?;
     let (body, guard) = header.rsplit_once("#endif").ok_or("the header has no include guard")?;
     print!("{body}{SITE_MACROS}\n#endif{guard}");
     Ok(())

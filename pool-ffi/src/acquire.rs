@@ -100,7 +100,8 @@ impl Terms {
     }
 }
 
-/// A newer header's struct is accepted only if the fields that this library lacks are all zero.
+/// A newer header's struct is accepted only if the fields that this library lacks are all zero. When the
+/// struct grows, every size that was ever frozen must stay acceptable.
 ///
 /// # Safety
 /// `options` points to as many bytes as its first field says, if that is plausible.

@@ -46,6 +46,11 @@ pub(crate) struct HookError {
 }
 
 impl HookError {
+    #[cold]
+    fn with(status: millpond_status, details: Option<Box<Self>>) -> Self {
+        Self { status, ..*details.unwrap_or_default() }
+    }
+
     pub fn within(cause: Option<&Cause>) -> Option<&Self> {
         cause?.downcast_ref()
     }
@@ -54,7 +59,8 @@ impl HookError {
 /// One run of a hook. It gives the hook's deadline, and takes its error.
 pub struct millpond_call<'a> {
     call: Option<&'a Call>,
-    error: Option<HookError>,
+    /// Boxed, so that a hook which succeeds moves only two words.
+    error: Option<Box<HookError>>,
 }
 
 impl<'a> millpond_call<'a> {
@@ -67,7 +73,7 @@ impl<'a> millpond_call<'a> {
         let mut this = Self { call: Some(call), error: None };
         match hook(&mut this) {
             MILLPOND_OK => Ok(()),
-            status => Err(HookError { status, ..this.error.unwrap_or_default() }),
+            status => Err(HookError::with(status, this.error)),
         }
     }
 
@@ -79,7 +85,11 @@ impl<'a> millpond_call<'a> {
     ) -> Result<T, HookError> {
         let mut this = Self { call, error: None };
         let result = hook(&mut this);
-        this.error.map_or(Ok(result), |it| Err(HookError { status: MILLPOND_HOOK_FAILED, ..it }))
+        if this.error.is_none() {
+            Ok(result)
+        } else {
+            Err(HookError::with(MILLPOND_HOOK_FAILED, this.error))
+        }
     }
 }
 

@@ -41,7 +41,8 @@ impl millpond_lease {
 }
 
 impl From<Lease<Hooks>> for millpond_lease {
-    #[inline]
+    // Out of line it returns through the stack, and copying that out stalls on store forwarding.
+    #[inline(always)]
     fn from(mut lease: Lease<Hooks>) -> Self {
         // It is inherited only if a hook has just forked, and is then stale from the start.
         let resource = lease.resource().map_or(ptr::null_mut(), |resource| resource.0);

@@ -24,6 +24,8 @@ mod acquire;
 
 mod lease;
 
+mod bell;
+
 mod request;
 
 mod stats;

@@ -1,6 +1,7 @@
 //! The acquire for event loops: the pool's own future, polled by C.
 
 use crate::acquire::{NOT_READY, Terms, millpond_acquire_options};
+use crate::bell::{Bell, lock, millpond_notify_fn};
 use crate::call::Opaque;
 use crate::hooks::Hooks;
 use crate::lease::millpond_lease;
@@ -8,104 +9,65 @@ use crate::pool::{Held, millpond_pool};
 use crate::status::{
     Failure, MILLPOND_NOT_READY, boundary, millpond_error, millpond_status, required,
 };
-use millpond::engine::PerProcess;
 use millpond::{Error, Lease};
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
+use std::mem::{MaybeUninit, replace};
 use std::pin::Pin;
 use std::ptr::{self, NonNull};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, ThreadId};
-
-/// Says that a request is worth polling again. It runs on any thread, perhaps inside another call of
-/// yours or before `millpond_acquire_start` returns, and must not block: wake your loop, say with an
-/// eventfd or `uv_async_send`.
-pub type millpond_notify_fn = Option<unsafe extern "C-unwind" fn(context: *mut c_void)>;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
 
 type Acquiring = Pin<Box<dyn Future<Output = Result<Lease<Hooks>, Error>> + Send>>;
 
 /// An acquire that is under way.
 pub struct millpond_request {
-    /// `None` once it has given its result.
-    acquiring: Mutex<Option<Acquiring>>,
+    stage: Mutex<Stage>,
     terms: Terms,
     bell: Arc<Bell>,
 }
 
+enum Stage {
+    Waiting(Acquiring),
+    /// A poll has the future, so that the hooks which it runs are under no lock. A poll that is turned
+    /// away meanwhile may have been the answer to a `notify`, and so is owed another.
+    Polling {
+        owes_notify: bool,
+    },
+    /// It has given its result, or was freed.
+    Over,
+}
+
 impl millpond_request {
     fn poll(&self, lease: &mut MaybeUninit<millpond_lease>) -> Result<(), Failure> {
-        let mut acquiring = lock(&self.acquiring);
-        let future = acquiring.as_mut().ok_or_else(|| {
-            Error::config("this request has already given its result; free it and start another")
-        })?;
+        let mut acquiring = self.begin_poll()?;
         // Only now, since it may hold the lease that a finished request has already given.
         let lease = lease.write(millpond_lease::NONE);
         let waker = Waker::from(self.bell.clone());
-        let Poll::Ready(result) = future.as_mut().poll(&mut Context::from_waker(&waker)) else {
+        let Poll::Ready(result) = acquiring.as_mut().poll(&mut Context::from_waker(&waker)) else {
+            let mut stage = lock(&self.stage);
+            if let Stage::Polling { owes_notify } = *stage {
+                *stage = Stage::Waiting(acquiring);
+                drop(stage);
+                owes_notify.then(|| waker.wake());
+            }
             return Err(NOT_READY);
         };
-        let _dropped_after_unlocking = acquiring.take();
-        drop(acquiring);
+        *lock(&self.stage) = Stage::Over;
         *lease = result.map_err(|error| self.terms.blame(error))?.into();
         Ok(())
     }
-}
 
-/// Calls `notify` until it is silenced.
-struct Bell {
-    notify: millpond_notify_fn,
-    context: Opaque,
-    /// A forked child must not wait for a ringer that it did not inherit.
-    state: PerProcess<(Mutex<Ringing>, Condvar)>,
-}
-
-#[derive(Default)]
-struct Ringing {
-    ringers: Vec<ThreadId>,
-    silenced: bool,
-}
-
-impl Bell {
-    /// Waits for calls on other threads, so that the caller may then free `context`.
-    fn silence(&self) {
-        let (ringing, quiet) = self.state.get(Default::default);
-        let mut ringing = lock(ringing);
-        ringing.silenced = true;
-        let is_another = |ringer: &ThreadId| *ringer != thread::current().id();
-        drop(quiet.wait_while(ringing, |ringing| ringing.ringers.iter().any(is_another)));
+    fn begin_poll(&self) -> Result<Acquiring, Failure> {
+        const OVER: &str = "this request has already given its result; free it and start another";
+        let mut stage = lock(&self.stage);
+        let (next, failure) = match replace(&mut *stage, Stage::Polling { owes_notify: false }) {
+            Stage::Waiting(acquiring) => return Ok(acquiring),
+            Stage::Polling { .. } => (Stage::Polling { owes_notify: true }, NOT_READY),
+            Stage::Over => (Stage::Over, Error::config(OVER).into()),
+        };
+        *stage = next;
+        Err(failure)
     }
-
-    /// Not `C-unwind`, so that a throw aborts here instead of stranding other waiters.
-    extern "C" fn ring(&self) {
-        if let Some(notify) = self.notify {
-            // SAFETY: the header's contract; `context` lasts until the bell is silenced.
-            unsafe { notify(self.context.0) };
-        }
-    }
-}
-
-impl Wake for Bell {
-    fn wake(self: Arc<Self>) {
-        let (ringing, quiet) = self.state.get(Default::default);
-        let me = thread::current().id();
-        match &mut *lock(ringing) {
-            Ringing { silenced: true, .. } => return,
-            Ringing { ringers, .. } => ringers.push(me),
-        }
-        self.ring();
-        let mut ringing = lock(ringing);
-        if let Some(index) = ringing.ringers.iter().position(|ringer| *ringer == me) {
-            ringing.ringers.swap_remove(index);
-        }
-        if ringing.silenced {
-            quiet.notify_all();
-        }
-    }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Borrows without blocking. `MILLPOND_NOT_READY` means that the caller is now in the queue:
@@ -131,10 +93,9 @@ pub unsafe extern "C" fn millpond_acquire_start(
         };
         let (lease, _) = (required(lease, "lease")?, required(notify, "notify")?);
         let acquiring = async move { pool.current().acquire_async_with(terms.acquire()).await };
-        let bell =
-            Bell { notify, context: Opaque(context), state: PerProcess::new(Default::default()) };
-        let acquiring = Mutex::new(Some(Box::pin(acquiring) as Acquiring));
-        let request = Arc::new(millpond_request { acquiring, terms, bell: bell.into() });
+        let bell = Bell::new(notify, Opaque(context));
+        let stage = Mutex::new(Stage::Waiting(Box::pin(acquiring)));
+        let request = Arc::new(millpond_request { stage, terms, bell });
         // Set before the poll, since from then on `notify` may use the request, or free it.
         let given = Arc::into_raw(request.clone());
         // SAFETY: the header's contract.
@@ -181,7 +142,7 @@ pub unsafe extern "C" fn millpond_request_free(request: *mut millpond_request) {
         let request =
             unsafe { Arc::from_raw(required(NonNull::new(request), "request")?.as_ptr()) };
         request.bell.silence();
-        let _cancelled_after_unlocking = lock(&request.acquiring).take();
+        let _cancelled_after_unlocking = replace(&mut *lock(&request.stage), Stage::Over);
         Ok(())
     });
 }

@@ -146,6 +146,35 @@ static void free_waits_for_a_notify_that_is_running(void) {
     check_whole(pool, &fake);
 }
 
+static struct caller *interrupted;
+
+static bool poll_and_free_from_a_hook(void *user, millpond_call *call, void *resource) {
+    millpond_lease unused;
+    struct caller *caller = interrupted;
+    (void)user, (void)call, (void)resource;
+    if (!caller) return false;
+    interrupted = NULL;
+    GIVES(MILLPOND_NOT_READY, millpond_request_poll(caller->request, &unused, NULL));
+    millpond_request_free(caller->request);
+    return true;
+}
+
+static void a_hook_may_cancel_the_request_whose_poll_runs_it(void) {
+    struct caller a;
+    fake = (struct fake){0};
+    millpond_config *config = fake_config(&fake, 1);
+    millpond_config_set_is_broken(config, poll_and_free_from_a_hook);
+    millpond_pool *pool = pool_from(config);
+    OK(millpond_acquire(pool, &held, NULL));
+    queue_with(pool, &a, count_notify, NULL);
+    OK(millpond_release(&held));
+    fake.hangs = true;
+    interrupted = &a;
+    GIVES(MILLPOND_NOT_READY, millpond_request_poll(a.request, &a.lease, NULL));
+    CHECK(interrupted == NULL && stats_of(pool).waiting == 0);
+    check_whole(pool, &fake);
+}
+
 static void a_long_queue_is_served_in_order(void) {
     enum { CALLERS = 10000 };
     static struct caller callers[CALLERS];
@@ -167,5 +196,6 @@ int main(void) {
     RUN(requests_outlive_their_pool);
     RUN(notify_may_poll_and_free);
     RUN(free_waits_for_a_notify_that_is_running);
+    RUN(a_hook_may_cancel_the_request_whose_poll_runs_it);
     RUN(a_long_queue_is_served_in_order);
 }

@@ -21,8 +21,8 @@ static Words split(const std::string &text, char separator) {
 /// One step: a verb, plain words, and pairs. A pair's key keeps the `<` or `>` of a comparison.
 class Step {
 public:
-    explicit Step(std::string line) : text(std::move(line)) {
-        for (const auto &word : split(text, ' ')) {
+    Step(const std::string &title, const std::string &line) : text(title + ": " + line) {
+        for (const auto &word : split(line, ' ')) {
             const auto equals = word.find('=');
             if (equals == std::string::npos) {
                 words.push_back(word);
@@ -55,12 +55,13 @@ public:
 
 class Scenario {
 public:
-    explicit Scenario(bool through_cpp) : through_cpp_(through_cpp) {}
+    Scenario(const std::string &title, bool through_cpp)
+        : title_((through_cpp ? "C++ " : "C ") + title), through_cpp_(through_cpp) {}
 
     void play_line(const std::string &line) {
         Words words = split(line, ' ');
         if (words.front() != "repeat") {
-            for (const auto &text : split(line, ';')) play(Step(text));
+            for (const auto &text : split(line, ';')) play(Step(title_, text));
             return;
         }
         const std::string rest = line.substr(line.find(words[1]) + words[1].size());
@@ -247,6 +248,7 @@ private:
         step.require(step.words.empty() && step.pairs.empty(), "an unknown word or key");
     }
 
+    std::string title_;
     bool through_cpp_, was_closed_ = false;
     std::shared_ptr<Script> script_ = std::make_shared<Script>();
     std::unique_ptr<Face> face_;
@@ -255,9 +257,11 @@ private:
     std::vector<std::future<void>> releases_;
 };
 
-static void play_file(const char *path, bool through_cpp) {
+/// Returns how many scenarios it had.
+static int play_file(const char *path, bool through_cpp) {
     std::ifstream file(path);
     std::optional<Scenario> scenario;
+    int count = 0;
     for (std::string line; std::getline(file, line);) {
         if (line.empty() || line.front() == '#') continue;
         if (line.rfind("scenario ", 0) != 0) {
@@ -265,18 +269,25 @@ static void play_file(const char *path, bool through_cpp) {
             continue;
         }
         if (scenario) scenario->check_whole();
-        printf("%s: %s\n", through_cpp ? "C++" : "C", line.c_str());
-        fflush(stdout);
-        scenario.emplace(through_cpp);
+        scenario.emplace(line, through_cpp);
+        count++;
     }
     scenario.value().check_whole();
+    return count;
 }
 
 int main() {
     glob_t files;
     CHECK(glob("tests/scenarios/*.txt", 0, nullptr, &files) == 0);
     for (const bool through_cpp : {false, true}) {
-        for (std::size_t i = 0; i < files.gl_pathc; i++) play_file(files.gl_pathv[i], through_cpp);
+        // The files mostly sleep, so they are played side by side.
+        std::vector<std::future<int>> counts(files.gl_pathc);
+        for (std::size_t i = 0; i < counts.size(); i++) {
+            counts[i] = std::async(std::launch::async, play_file, files.gl_pathv[i], through_cpp);
+        }
+        int total = 0;
+        for (auto &count : counts) total += count.get();
+        printf("%d scenarios through %s\n", total, through_cpp ? "C++" : "C");
     }
     globfree(&files);
 }

@@ -185,8 +185,9 @@ static void durations_keep_their_meaning() {
 
     Pool pool(things());
     thrown_by<ConfigError>([&] { (void)pool.acquire(std::chrono::hours::min()); });
-    CHECK(pool.acquire(no_limit) && pool.acquire({10s, 1}) &&
-          pool.acquire(Acquire().with_priority(1)));
+    for (const Acquire options : {Acquire(no_limit), {10s, 1}, Acquire().with_priority(1)}) {
+        CHECK(pool.acquire(options).release());
+    }
 }
 
 static void errors_have_their_own_types_and_name_the_borrow_site() {

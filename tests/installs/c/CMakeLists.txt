@@ -1,0 +1,20 @@
+cmake_minimum_required(VERSION 3.20)
+project(client LANGUAGES C)
+
+if(CHECKOUT)
+  add_subdirectory("${CHECKOUT}" millpond)
+else()
+  find_package(millpond ${WANTED_VERSION} EXACT REQUIRED)
+endif()
+
+add_executable(singleton singleton.c)
+target_link_libraries(singleton PRIVATE millpond::millpond)
+add_executable(singleton_static singleton.c)
+target_link_libraries(singleton_static PRIVATE millpond::millpond_static)
+
+if(WITH_CPP)
+  enable_language(CXX)
+  add_executable(singleton_cpp singleton.cpp)
+  target_compile_features(singleton_cpp PRIVATE cxx_std_20)
+  target_link_libraries(singleton_cpp PRIVATE millpond::millpond)
+endif()

@@ -34,7 +34,7 @@ bench-rust: | $(BENCH_DIR)
 	cargo run -q --locked --release -p millpond-bench > $(BENCH_DIR)/rust.tsv
 
 soak-rust:
-	SOAK_SECONDS=$(SOAK_SECONDS) cargo test --locked -p millpond --test soak -- --nocapture
+	SOAK_SECONDS=$(SOAK_SECONDS) cargo test --locked -p millpond --test process
 
 .PHONY: simulate mutants
 simulate:

@@ -185,14 +185,14 @@ fn release_against_a_new_waiter() {
 fn two_threads_pass_one_slot_between_them() {
     model(1, |world| {
         world.release(world.hold());
-        // Its first loan leaves it a hint, so that both threads then try the fast path.
-        let twice = |world: &World| {
-            loom::stop_exploring();
-            let has_hint = world.borrow_once(THREAD());
-            loom::explore();
-            has_hint && world.borrow_once(THREAD())
+        let (ready, is_ready) = loom::sync::mpsc::channel();
+        let other = move |world: &World| {
+            // A first loan leaves it a hint, so that both threads then try the fast path.
+            world.release(world.hold());
+            ready.send(()).unwrap();
+            world.borrow_once(THREAD())
         };
-        beside(world, twice, || _ = world.borrow_once(THREAD()));
+        beside(world, other, || _ = (is_ready.recv(), world.borrow_once(THREAD())));
         assert_eq!(world.finish().created, 1);
     });
 }

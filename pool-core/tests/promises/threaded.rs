@@ -221,10 +221,8 @@ fn a_listener_that_blocks_the_timer_makes_no_waiter_late() {
     drop(unblock);
 }
 
-/// `SOAK_SECONDS` makes it long.
 #[test]
 fn many_threads_and_a_fickle_factory_break_no_promise() {
-    let length = std::env::var("SOAK_SECONDS").map_or(2, |it| it.parse().unwrap());
     let options = "max_size=4 hook_timeout_ms=15 create_timeout_ms=15 max_lifetime_ms=80";
     let hooks =
         [Hook::Validate, Hook::Reset, Hook::IsBroken, Hook::Abort].map(|it| (it, &[OK][..]));
@@ -232,7 +230,7 @@ fn many_threads_and_a_fickle_factory_break_no_promise() {
     let (pool, factory) = (stage.pool.clone(), stage.factory.clone());
     let began = std::time::Instant::now();
     let borrow = || {
-        while began.elapsed() < secs(length) {
+        while began.elapsed() < secs(2) {
             let timeout = ms(fastrand::u64(..20));
             let Ok(lease) = pool.acquire_with(Acquire::new().timeout(timeout)) else {
                 thread::sleep(ms(1));
@@ -246,7 +244,7 @@ fn many_threads_and_a_fickle_factory_break_no_promise() {
     };
     thread::scope(|scope| {
         (0..16).for_each(|_| drop(scope.spawn(borrow)));
-        while began.elapsed() < secs(length) {
+        while began.elapsed() < secs(2) {
             let mood = fastrand::choice([FAIL, REFUSE, OK.after(ms(3)), OK.after(ms(30))]).unwrap();
             stage.fake().script(fastrand::choice(crate::fake::HOOKS).unwrap(), [mood, OK]);
             stage.fake().events.clear();

@@ -1,0 +1,29 @@
+//! Promises about the whole process: its memory, threads, signals, forks and exit. They run one after
+//! another on the main thread, since any other thread would disturb what they count.
+
+mod footprint;
+mod forks;
+mod probes;
+mod soak;
+
+fn main() {
+    macro_rules! named {
+        ($($test:path),* $(,)?) => { [$((stringify!($test), $test as fn())),*] };
+    }
+    let tests = named![
+        footprint::memory_follows_use,
+        footprint::an_uncontended_loan_allocates_nothing,
+        footprint::an_empty_pool_holds_no_thread,
+        footprint::pool_threads_leave_signals_to_the_host,
+        footprint::pools_come_and_go_without_a_trace,
+        forks::a_child_leaves_alone_what_it_inherited,
+        forks::children_forked_from_a_busy_parent_all_work,
+        forks::an_open_pool_does_not_delay_the_exit,
+        soak::a_long_bad_day_loses_nothing,
+    ];
+    for (name, test) in tests {
+        println!("test {name}");
+        test();
+    }
+    println!("{} passed, 0 failed", tests.len());
+}

@@ -1,4 +1,4 @@
-"""Prints a row for each case and pool: interface, case, pool, nanoseconds per acquire and release."""
+"""Prints rows of interface, case, pool, nanoseconds per acquire and release."""
 
 import task_cases
 import thread_cases

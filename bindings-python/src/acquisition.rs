@@ -5,7 +5,7 @@ use crate::core::Attend;
 use crate::errors::ending;
 use crate::holding::Holding;
 use crate::interpreter::{Exclusive, Strong, call};
-use crate::lease::{AsyncLease, Held};
+use crate::lease::{AsyncLease, Held, already_entered};
 use crate::lender::{Ask, Lender, Progress, request, resume};
 use crate::wait::Wait;
 use pyo3::exceptions::{PyBaseException, PyRuntimeError, PyStopIteration};
@@ -153,8 +153,19 @@ impl Acquisition {
     }
 
     fn __aenter__(slf: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
-        slf.get().held.check_vacant(slf.py())?;
-        slf.get().is_scoped.store(true, Relaxed);
+        let this = slf.get();
+        this.held.check_vacant(slf.py())?;
+        let is_waiting = this.stage.with(|stage| match stage {
+            Stage::Waiting(_) => true,
+            _ => {
+                *stage = Stage::Fresh;
+                false
+            }
+        });
+        if is_waiting {
+            return Err(already_entered(slf.py()));
+        }
+        this.is_scoped.store(true, Relaxed);
         Ok(slf)
     }
 
@@ -165,10 +176,7 @@ impl Acquisition {
         error: &Any<'py>,
         _traceback: &Any<'py>,
     ) -> PyResult<Any<'py>> {
-        let pending = self.held.end(kind.py(), ending(kind, error))?;
-        self.is_scoped.store(false, Relaxed);
-        self.stage.replace(Stage::Fresh);
-        done_unless(kind.py(), pending)
+        done_unless(kind.py(), self.held.end(kind.py(), ending(kind, error))?)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -181,7 +181,7 @@ impl Core {
             let driver = self.driver.bind(py);
             if let Err(interruption) = call_method(driver, name, []) {
                 // Ctrl-C must not strand a job.
-                call_method(driver, intern!(py, "attend_later"), [])?;
+                call_method(driver, intern!(py, "recover"), [])?;
                 return Err(interruption);
             }
         }

@@ -67,6 +67,11 @@ impl Job {
         self.resource.as_ref().map(|resource| resource.clone_ref(py))
     }
 
+    #[getter]
+    fn is_unreported(&self) -> bool {
+        self.work.with(|work| work.is_some())
+    }
+
     /// `create` made `resource`, which has a reset or not.
     fn created(&self, resource: Bound<'_, PyAny>, resets: bool) -> PyResult<()> {
         let (core, py) = (self.core.get(), resource.py());
@@ -94,7 +99,7 @@ impl Job {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        if self.work.with(|work| work.is_some()) {
+        if self.is_unreported() {
             finalize(|py| self.report(py, Attend::Later, Err(Fault::said("it never ended"))));
         }
     }

@@ -70,7 +70,7 @@ impl Held {
 }
 
 #[cold]
-fn already_entered(py: Python<'_>) -> PyErr {
+pub fn already_entered(py: Python<'_>) -> PyErr {
     raise(py, Error::config("this borrow() is already in use; call borrow() again for each block"))
 }
 

@@ -253,6 +253,47 @@ def test_what_an_abandoned_loop_left_is_destroyed_on_the_next(factory):
     factory.assert_whole()
 
 
+def test_a_pool_dropped_as_its_loop_ends_still_destroys(factory):
+    async def destroy(resource):
+        await asyncio.sleep(0)
+        factory.destroy(resource)
+
+    async def main():
+        await AsyncPool(factory.create, destroy, min_size=3).open()
+
+    asyncio.run(main())
+    assert sorted(factory.destroyed) == [1, 2, 3]
+
+
+def test_a_loop_may_be_run_one_call_at_a_time(factory):
+    pool = AsyncPool(**factory.hooks, reset=lambda _: asyncio.sleep(0))
+    with closing(asyncio.new_event_loop()) as loop:
+        for _ in range(2):
+            loop.run_until_complete(loop.run_until_complete(pool.acquire()).release())
+        loop.run_until_complete(pool.close())
+    assert factory.made == factory.destroyed == [1]
+
+
+def test_one_borrow_serves_one_block_at_a_time():
+    async def enter(scope):
+        async with scope:
+            pass
+
+    async def main():
+        async with AsyncPool(object, None, max_size=1) as pool:
+            scope = pool.borrow()
+            async with pool.borrow():
+                first = asyncio.create_task(enter(scope))
+                await until(lambda: pool.stats().waiting == 1)
+                with pytest.raises(millpond.ConfigError, match="already in use"):
+                    await enter(scope)
+            await first
+            await enter(scope)
+            assert pool.stats().acquired == 3
+
+    asyncio.run(main())
+
+
 def test_a_second_live_loop_is_refused(factory):
     home, pool = Tasks(), AsyncPool(**factory.hooks)
     home.scope(pool)

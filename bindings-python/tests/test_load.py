@@ -105,6 +105,19 @@ def test_threads_never_share_a_resource():
         assert (pool.stats().acquired, pool.stats().in_use) == (16_000, 0)
 
 
+def test_dropping_many_leases_takes_few_threads():
+    counts, before = [], threading.active_count()
+
+    def count(event):
+        if event.kind == "leak":
+            counts.append(threading.active_count())
+
+    with millpond.Pool(object, None, max_size=3000, on_event=count) as pool:
+        assert len([pool.acquire() for _ in range(3000)]) == 3000
+        eventually(lambda: len(counts) == 3000)
+    assert max(counts) - before < 200
+
+
 def test_closing_a_big_pool_takes_few_threads():
     counts, before = [], threading.active_count()
     with millpond.Pool(

@@ -66,7 +66,7 @@ def test_a_child_leaves_what_it_inherited_alone(tmp_path):
         def own(conn):
             assert conn.owner == os.getpid()
 
-        pool = millpond.Pool(connect, lambda conn: (own(conn), conn.close()), reset=own, is_broken=own)
+        pool = millpond.Pool(connect, own, reset=own, is_broken=own)
         lent, dropped, idle = pool.acquire(), pool.acquire(), pool.acquire()
         idle.release()
         lent.resource.execute("create table t (x)")
@@ -217,7 +217,8 @@ BUSY_DAEMONS = """
         def __del__(self, sleep=time.sleep):
             sleep(0.02)
 
-    pool = millpond.Pool(Resource, nap, reset=nap, is_broken=nap, on_event=nap, max_uses=2, max_size=3)
+    hooks = dict.fromkeys(["destroy", "reset", "is_broken", "on_event"], nap)
+    pool = millpond.Pool(Resource, **hooks, max_uses=2, max_size=3)
 
     def hammer():
         while True:

@@ -43,10 +43,11 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
         **options: Unpack[Settings[T]],
     ) -> None: ...
 
+    # With a plain `T`, mypy finds that an async `create` matches both, and infers `Any`.
     @overload
     def __init__(
         self,
-        create: Callable[[], T],
+        create: Callable[[], Awaitable[T] | T],
         destroy: Callable[[T], object] | None,
         **options: Unpack[Settings[T]],
     ) -> None: ...

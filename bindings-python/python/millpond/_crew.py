@@ -57,11 +57,12 @@ class Crew:
         self._idle: list[Worker] = []
         self._is_dismissed = False
         self._worker_is_coming = threading.Lock()
+        self._helper_is_coming = threading.Lock()
         self._timer_bell = new_bell()
         self._has_timer = threading.Lock()
         self._timed: Callable[[], Employer | None] = lambda: None
 
-    def spawn(self, name: str, body: Callable[[], object]) -> bool:
+    def _spawn(self, name: str, body: Callable[[], object]) -> bool:
         def run() -> None:
             try:
                 body()
@@ -98,7 +99,7 @@ class Crew:
             worker = self._idle.pop()
         except IndexError:
             worker = Worker(employer)
-            if not self.spawn("millpond-worker", lambda: self._work(worker)):
+            if not self._spawn("millpond-worker", lambda: self._work(worker)):
                 ring(self._worker_is_coming)
         else:
             worker.employer = employer
@@ -122,7 +123,7 @@ class Crew:
         # Anew each time, since the collector clears it before a dropped pool's last jobs run.
         self._timed = weakref.ref(employer, lambda _: ring(bell))
         ring(bell)
-        if self._has_timer.acquire(False) and not self.spawn("millpond-timer", self._keep_time):
+        if self._has_timer.acquire(False) and not self._spawn("millpond-timer", self._keep_time):
             ring(self._has_timer)
 
     def _keep_time(self) -> None:
@@ -137,12 +138,21 @@ class Crew:
             if not (self._timer_bell.acquire(False) and self._has_timer.acquire(False)):
                 return
 
-    def recover(self, employer: Employer) -> None:
-        """Makes good whatever a `KeyboardInterrupt` may have left half done."""
-        ring(self._worker_is_coming)
-        if not any(thread.name == "millpond-timer" for thread in self._threads.copy()):
-            ring(self._has_timer)
-        self.move_timer(employer)
+    def send_helper(self, attend: Callable[[], object]) -> None:
+        """Has `attend` called soon, once for any number of requests."""
+
+        def run() -> None:
+            ring(self._helper_is_coming)
+            attend()
+
+        if self._helper_is_coming.acquire(False) and not self._spawn("millpond-helper", run):
+            ring(self._helper_is_coming)
+
+    def disband(self) -> None:
+        """Lets every thread end, for another crew to take over."""
+        self.dismiss()
+        self._timed = lambda: None
+        ring(self._timer_bell)
 
     def dismiss(self) -> None:
         """Stops workers from lingering."""

@@ -65,6 +65,10 @@ class Driver(ABC):
     def attend_later(self) -> None:
         """Has `attend` called from elsewhere, taking no lock and running no user code here."""
 
+    def recover(self) -> None:
+        """Makes good whatever an `attend` that was interrupted has left half done."""
+        self.attend_later()
+
     def call(self, job: Job) -> object:
         if job.hook == "create":
             return self.hooks["create"]()

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Callable
+
 from ._driver import Driver
 from ._records import ResourceInfo, Stats, resources_from
 
@@ -30,8 +33,8 @@ class PoolFace:
     def _begin_close(self) -> None:
         self._driver.core.begin_close()
 
-    def __del__(self) -> None:
-        if hasattr(self, "_driver") and not self.closed:
+    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_finalizing() and hasattr(self, "_driver") and not self.closed:
             self._begin_close()
 
     def __repr__(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import sys
 import weakref
-from asyncio import AbstractEventLoop, CancelledError, Future, Task, TimerHandle
+from asyncio import AbstractEventLoop, CancelledError, Future, Task
 from collections.abc import Awaitable, Coroutine, Mapping
 from contextlib import suppress
 from contextvars import Context
@@ -17,6 +17,7 @@ from ._errors import ConfigError
 from ._loops import current_task, on_shutdown, running_loop
 from ._native import AsyncLease, Job, Wait
 from ._records import Event
+from ._tenancy import Tenancy
 
 PATIENCE = 0.5
 """How long a loop's shutdown waits for destroys: enough for a goodbye, and no more."""
@@ -41,18 +42,6 @@ async def finish(wait: Wait) -> Any:
 
 async def until(future: Awaitable[object]) -> None:
     await future
-
-
-class Tenancy:
-    """What a driver has on one loop, in one process."""
-
-    def __init__(self, loop: AbstractEventLoop, epoch: int) -> None:
-        self.loop = loop
-        self.epoch = epoch
-        self.timer: TimerHandle | None = None
-        self.tasks: dict[Task[None], Job | None] = {}
-        self.by_slot: dict[int, tuple[Task[None], Future[None] | None]] = {}
-        """The task of each running hook, and the future of a releaser that waits for it."""
 
 
 class TaskDriver(Driver):
@@ -139,7 +128,7 @@ class TaskDriver(Driver):
             task.cancel()
             ring(releaser)
         while job := self.core.next_job():
-            self._start(tenancy, self._run(job), job)
+            self._start_job(tenancy, job)
         if timer_moved:
             self._move_timer(tenancy)
         self.tell(events)
@@ -180,38 +169,31 @@ class TaskDriver(Driver):
                 delay, _tick, weakref.ref(self), context=Context()
             )
 
-    def _start(
+    def _start_job(
         self,
         tenancy: Tenancy,
-        body: Coroutine[Any, Any, None],
-        job: Job | None = None,
-        releaser: Future[None] | None = None,
-    ) -> Task[None]:
-        def forget(task: Task[None]) -> None:
-            del tenancy.tasks[task]
-            if job is not None:
-                if tenancy.by_slot.get(job.slot) == (task, releaser):
-                    del tenancy.by_slot[job.slot]
-                if task.cancelled():  # Before its first step.
-                    job.failed(CancelledError())
-            ring(releaser)
-
-        # Not `create_task`, whose factory may be eager. The pool's work sees no caller's context.
-        context = Context()
-        task = context.run(Task, body, loop=tenancy.loop, name="millpond")
-        # A loop may be abandoned with a hook under way, and that is no fault of its user's.
-        task._log_destroy_pending = False  # type: ignore[attr-defined]
-        task.add_done_callback(forget, context=context)
-        tenancy.tasks[task] = job
-        if job is not None and job.hook != "abort":
-            tenancy.by_slot[job.slot] = task, releaser
-        return task
-
-    async def _run(
-        self,
         job: Job,
         pending: Awaitable[object] | None = None,
         releaser: Future[None] | None = None,
+    ) -> None:
+        def forget(task: Task[None]) -> None:
+            del tenancy.tasks[task]
+            if tenancy.by_slot.get(job.slot) == (task, releaser):
+                del tenancy.by_slot[job.slot]
+            # The end of `asyncio.run` cancels even tasks that have not begun.
+            if task.cancelled() and job.hook == "destroy" and job.is_unreported:
+                self._start_job(tenancy, job)
+            elif task.cancelled():
+                _drop(job, pending)
+                ring(releaser)
+
+        task = tenancy.start(self._run(job, pending, releaser), job)
+        task.add_done_callback(forget, context=Context())
+        if job.hook != "abort":
+            tenancy.by_slot[job.slot] = task, releaser
+
+    async def _run(
+        self, job: Job, pending: Awaitable[object] | None, releaser: Future[None] | None
     ) -> None:
         try:
             result = self.call(job) if pending is None else pending
@@ -229,13 +211,11 @@ class TaskDriver(Driver):
     def finish_reset(self, job: Job, pending: Awaitable[object]) -> Awaitable[None] | None:
         """Awaits a reset in a task of its own, which the releaser's cancellation cannot reach."""
         tenancy = self._tenancy
-        if tenancy is None or tenancy.loop is not running_loop():
-            if isinstance(pending, Coroutine):
-                pending.close()
-            job.failed(CancelledError("its event loop is not running"))
+        if tenancy is None or not tenancy.is_within_reach():
+            _drop(job, pending)
             return None
         releaser = tenancy.loop.create_future()
-        self._start(tenancy, self._run(job, pending, releaser), job, releaser)
+        self._start_job(tenancy, job, pending, releaser)
         return until(releaser)
 
     def end_from_afar(self, lease: AsyncLease[Any], discards: bool) -> Awaitable[None] | None:
@@ -265,12 +245,19 @@ class TaskDriver(Driver):
                 self.log_listener_failure()
 
         if tenancy := self._tenancy:
-            self._start(tenancy, listen())
+            tenancy.start(listen()).add_done_callback(tenancy.tasks.pop)
 
     def log(self, event: Event) -> None:
         # The end of `asyncio.run` cancels every task, and a hook that it cuts short has not failed.
         if event.kind != "hook_failure" or not isinstance(event.error, CancelledError):
             super().log(event)
+
+
+def _drop(job: Job, pending: Awaitable[object] | None) -> None:
+    """Reports a hook that will never take its first step."""
+    if isinstance(pending, Coroutine):
+        pending.close()
+    job.failed(CancelledError())
 
 
 def _tick(reference: weakref.ref[TaskDriver]) -> None:

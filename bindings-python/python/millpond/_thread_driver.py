@@ -49,11 +49,13 @@ class ThreadDriver(Driver):
             self.tell(events)
 
     def attend_later(self) -> None:
-        self.crew.spawn("millpond-worker", self._recover)
+        self.crew.send_helper(self.attend)
 
-    def _recover(self) -> None:
-        self.crew.recover(self)
-        self.attend()
+    def recover(self) -> None:
+        if crew := self._crews.pop(self.core.epoch, None):
+            crew.disband()
+        self.crew.move_timer(self)
+        super().recover()
 
     def work(self) -> None:
         while job := self.core.next_job():

@@ -14,14 +14,16 @@ SHELL := bash
 
 TOOLS := $(CURDIR)/.tools
 NEED := $(CURDIR)/scripts/need-packages
-# Each benchmark writes its rows to a file of its own here.
-BENCH_DIR := $(CURDIR)/build/bench
+# Which benchmark cases run: table, wide or smoke. Each benchmark writes a file of its own.
+export BENCH ?= table
+BENCH_DIR := $(CURDIR)/build/bench/$(BENCH)
 
 include pool-core/rules.mk
--include pool-ffi/rules.mk
--include bindings-python/rules.mk
--include bindings-node/rules.mk
--include tests/databases/rules.mk
+include pool-ffi/rules.mk
+include bindings-python/rules.mk
+include bindings-node/rules.mk
+include tests/databases/rules.mk
+include benches/rules.mk
 
 .PHONY: demo lint test soak dist clean $(DEMOS) $(LINTS) $(TESTS) $(BENCHES) $(SOAKS) $(DISTS)
 demo: $(DEMOS)

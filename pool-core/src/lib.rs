@@ -40,3 +40,7 @@ pub use event::{Event, EventKind, Hook, Reason};
 pub use options::IdleOrder;
 pub use stats::{CloseReport, Holder, ResourceInfo, ResourceState, Stats};
 pub use threaded::{Acquire, BoxError, Builder, Call, Factory, Global, Lease, Pool, WeakPool};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+mod guide {}

@@ -1,5 +1,6 @@
 """The steward for PyMySQL."""
 
+import re
 from typing import Any
 
 from pymysql.cursors import Cursor
@@ -40,13 +41,12 @@ def _variables(connection: Any) -> dict[str, Any]:
     return {_text(name): value for name, value in _query(connection, "SHOW SESSION VARIABLES")}
 
 
-def _user_variables(connection: Any) -> list[str] | None:
-    """None if the server will not list them."""
+def _user_variables(connection: Any, sql: str) -> list[str]:
     is_mariadb = "MariaDB" in connection.get_server_info()
     try:
         rows = _query(connection, _MARIADB_USER_VARIABLES if is_mariadb else _MYSQL_USER_VARIABLES)
-    except MySQLError:
-        return None
+    except MySQLError:  # MySQL lists them only for privileged users
+        return re.findall(r"(?<![@\w])@[\w$.]+", sql)
     return ["@`" + _text(name).replace("`", "``") + "`" for (name,) in rows]
 
 
@@ -75,11 +75,10 @@ class PyMySQLSteward(Steward):
             return
         self.charset = connection.charset, connection.collation
         self.place = self.read_place(connection)
-        user_variables = _user_variables(connection)
+        sql = f"{clues.written()}\n{connection.init_command or ''}".lower()
         # A wipe would take temporary tables, prepared statements and locks that we cannot remake.
-        made_objects = _query(connection, _MADE_OBJECTS) or "get_lock" in clues.written()
-        if user_variables is not None and not made_objects:
-            self.learn_variables(connection, user_variables)
+        if not _query(connection, _MADE_OBJECTS) and "get_lock" not in sql:
+            self.learn_variables(connection, _user_variables(connection, sql))
         self.reset(connection)
 
     def learn_variables(self, connection: Any, user_variables: list[str]) -> None:

@@ -253,6 +253,12 @@ def test_what_an_abandoned_loop_left_is_destroyed_on_the_next(factory):
     factory.assert_whole()
 
 
+def test_a_lease_that_outlives_its_loop_is_destroyed_on_release(factory):
+    lease = asyncio.run((pool := AsyncPool(**factory.hooks)).acquire())
+    asyncio.run(lease.release())
+    assert (factory.destroyed, pool.closed) == ([1], False)
+
+
 def test_a_pool_dropped_as_its_loop_ends_still_destroys(factory):
     async def destroy(resource):
         await asyncio.sleep(0)

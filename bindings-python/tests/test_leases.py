@@ -1,6 +1,7 @@
 import asyncio
 import copy
 import io
+import socket
 import sqlite3
 from contextlib import ExitStack, closing
 from functools import partial
@@ -58,6 +59,19 @@ def test_a_proxy_never_gives_out_its_resource():
             assert proxy.execute("select 1 as one").fetchone()["one"] == 1
             proxy.close()
         assert pool.stats().idle == 1
+
+
+def test_a_with_block_that_would_close_the_resource_ends_the_lease():
+    with millpond.Pool(socket.socket, socket.socket.close) as pool:
+        with pool.acquire().proxy():
+            pass
+        with pool.borrow() as reused:
+            assert (reused.fileno() >= 0, pool.stats().created) == (True, 1)
+    with millpond.Pool(io.StringIO, None) as pool:
+        with pool.acquire().proxy():
+            pass
+        with pool.borrow() as fresh:
+            assert (fresh.closed, pool.stats().in_use, pool.stats().leaks) == (False, 1, 0)
 
 
 def test_an_async_proxy_never_gives_out_its_resource():

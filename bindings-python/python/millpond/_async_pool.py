@@ -73,6 +73,7 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
             if self._driver is old:
                 self._driver = new
         old.core.begin_close()
+        old.attend_later()
 
     def _resolve(self) -> Core:
         if not self._is_closed:
@@ -98,7 +99,7 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
         driver = self._driver
         if self._is_closed or not (driver.is_unused or driver.is_spent):
             driver.core.resize(max_size, min_size)
-        elif running_loop() is None:
+        elif driver.is_spent or running_loop() is None:
             self._restart(driver, max_size, min_size)
         else:
             self._resolve().resize(max_size, min_size)

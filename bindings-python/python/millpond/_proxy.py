@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Awaitable, Callable
-from inspect import iscoroutine, isroutine
+from inspect import iscoroutine, isfunction, isroutine
 from typing import Any
 
 from ._errors import StaleLeaseError
@@ -31,7 +31,7 @@ class Proxy:
     def __getattr__(self, name: str) -> Any:
         resource = self._millpond_lease.resource
         value = getattr(resource, name)
-        if isroutine(value):
+        if isroutine(value) and getattr(value, "__self__", None) is resource:
             return lambda *args, **kwargs: forward(self, value, args, kwargs)
         return self if value is resource else value
 
@@ -73,16 +73,35 @@ def special_method(name: str) -> Callable[..., Any]:
     return method
 
 
+def discard_if_closed(proxy: Proxy) -> None:
+    if getattr(proxy, "closed", None) is True:
+        proxy._millpond_lease.discard()
+
+
+async def exit_later(proxy: Proxy, pending: Awaitable[object]) -> object:
+    try:
+        return await pending
+    finally:
+        discard_if_closed(proxy)
+
+
 def exit_method(name: str) -> Callable[..., Any]:
-    """As `special_method`, but a block may end with its proxy already closed."""
-    forwarded = special_method(name)
+    """Ends a `with` block as the resource does, which may commit, and may close."""
 
     def method(self: Proxy, /, *exc_info: object) -> Any:
         try:
-            self._millpond_lease.resource  # noqa: B018
+            resource = self._millpond_lease.resource
         except StaleLeaseError:
             return self.close()
-        return forwarded(self, *exc_info)
+        own = getattr(type(resource), name)
+        # Given the proxy as `self`, its `self.close()` releases. C code and `super()` refuse one.
+        if isfunction(own) and own.__closure__ is None:
+            return own(self, *exc_info)
+        result = own(resource, *exc_info)
+        if iscoroutine(result):
+            return exit_later(self, result)
+        discard_if_closed(self)
+        return result
 
     return method
 

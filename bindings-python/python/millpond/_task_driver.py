@@ -222,8 +222,9 @@ class TaskDriver(Driver):
         """Ends a lease for a caller that may not be on the pool's loop."""
         tenancy = self._tenancy
         if tenancy is None or self.is_spent:
-            # There is nothing to reset it for.
-            return lease._end(True)
+            # There is nothing to reset it for, and its destroy must wait for some loop to run.
+            lease._end(True)
+            return None if tenancy is None or running_loop() else self._attend_when_awaited()
         if tenancy.loop is running_loop():
             return lease._end(discards)
 
@@ -236,6 +237,9 @@ class TaskDriver(Driver):
 
         ended = asyncio.run_coroutine_threadsafe(end(), tenancy.loop)
         return join()
+
+    async def _attend_when_awaited(self) -> None:
+        self.attend()
 
     def finish_telling(self, pending: Awaitable[object]) -> None:
         async def listen() -> None:

@@ -137,7 +137,7 @@ typedef struct millpond_acquire_options {
     int32_t priority;
     // With 0, `file` is the whole description of the borrower.
     uint32_t line;
-    // Where the loan is made, or NULL. It is not copied, so it must last as long as the pool does.
+    // Where the loan is made, or NULL. It is not copied, so it must outlast the pool and its leases.
     const char *file;
     // May be NULL.
     millpond_payload_fn on_payload;

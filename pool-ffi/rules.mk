@@ -19,9 +19,9 @@ C_HEADERS := include/millpond.h include/millpond.hpp $(wildcard pool-ffi/tests/*
 C_PEERS = $$(pkg-config --cflags-only-I libpq apr-util-1 | sed 's/-I/-isystem /g')
 
 c-tools:
-	@$(NEED) cmake g++ pkg-config libsqlite3-dev libpq-dev
+	@$(NEED) cmake g++ pkg-config libsqlite3-dev
 c-peers: c-tools
-	@$(NEED) libpoco-dev libaprutil1-dev
+	@$(NEED) libpq-dev libpoco-dev libaprutil1-dev
 
 # Everything below runs against what `cmake --install` gives a user.
 $(C_SHARED): c-always | c-tools
@@ -57,13 +57,18 @@ demo-c: $(C_EXAMPLES)
 C_SUITES := misuse hooks singleton requests load process fuzz stress wrapper scenarios
 C_HOST := $(shell rustc --print host-tuple)
 C_RUNTIME = $(wildcard $(shell rustc --print target-libdir)/librustc-*_rt.$(1).a)
-# ThreadSanitizer must see inside std's locks, so std is rebuilt from this source. With rustup's
-# rust-src component, set it to "$(rustc --print sysroot)/lib/rustlib/src/rust/library".
-RUST_SRC ?= $(TOOLS)/rust-src/lib/rustlib/src/rust/library
-
-$(TOOLS)/rust-src/lib/rustlib/src/rust/library:
+# ThreadSanitizer must see inside std's locks, so std is rebuilt from its source.
+C_STD_PATH := lib/rustlib/src/rust/library
+RUST_SRC := $(TOOLS)/rust-src/$(C_STD_PATH)
+$(RUST_SRC):
+ifneq ($(shell command -v micromamba),)
 	micromamba create --yes --quiet --no-deps --prefix $(TOOLS)/rust-src --channel conda-forge \
 		rust-src=$$(rustc --version | cut -d' ' -f2)
+else
+	rustup component add rust-src
+	mkdir -p $(@D)
+	ln -sfn $$(rustc --print sysroot)/$(C_STD_PATH) $@
+endif
 
 C_SANITIZED = $(C_TARGET_DIR)/$(1)-sanitizer/$(C_HOST)/debug/libmillpond.a
 $(call C_SANITIZED,thread): export __CARGO_TESTS_ONLY_SRC_ROOT := $(RUST_SRC)
@@ -144,14 +149,14 @@ bench-c: $(C_OUT)/bench | $(BENCH_DIR)
 
 C_SOURCES := include/millpond.hpp $(wildcard $(foreach folder,examples/c examples/cpp benches/c \
 	pool-ffi/tests tests/abi tests/databases/c tests/installs/c,$(addprefix $(folder)/*.,c h cpp hpp)))
-C_TIDY = xargs -n1 -P2 sh -c 'clang-tidy --quiet "$$0" -- $(1) -D_GNU_SOURCE -Iinclude -Iexamples/c \
-	-Ipool-ffi/tests $(C_PEERS)'
+C_TIDY = printf '%s\n' $(filter $(1),$(C_SOURCES)) | xargs -P2 -I{} clang-tidy --quiet {} -- $(2) \
+	-D_GNU_SOURCE -Iinclude -Iexamples/c -Ipool-ffi/tests $(C_PEERS)
 lint-c: | c-peers
 	@$(NEED) clang-format clang-tidy shellcheck
 	$(C_PRINT_HEADER) | diff -u include/millpond.h - || { echo 'Run `make header`.'; exit 1; }
 	clang-format --dry-run --Werror $(C_SOURCES)
-	echo $(filter %.c,$(C_SOURCES)) | $(call C_TIDY,-std=c11)
-	echo $(filter %.cpp,$(C_SOURCES)) | $(call C_TIDY,-std=c++17)
+	$(call C_TIDY,%.c,-std=c11)
+	$(call C_TIDY,%.cpp,-std=c++17)
 	shellcheck pool-ffi/cmake/seal-archive.sh pool-ffi/tests/run-doc-examples tests/abi/check \
 		tests/installs/c/check
 

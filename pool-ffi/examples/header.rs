@@ -1,5 +1,6 @@
 //! Prints `millpond.h`. `make header` writes it to `include/`.
 
+use millpond::engine::{Dialect, Options};
 use std::path::Path;
 
 /// These must follow the declarations of the same names, and cbindgen has no place between those
@@ -19,6 +20,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut header = Vec::new();
     builder.generate()?.write(&mut header);
     let header = String::from_utf8(header)?;
+    let has_setter = |name: &String| header.contains(&format!("millpond_config_set_{name}("));
+    if let Some(name) = Options::names(Dialect::C).find(|name| !has_setter(name)) {
+        return Err(format!("the option {name} has no setter").into());
+    }
     let (body, guard) = header.rsplit_once("#endif").ok_or("the header has no include guard")?;
     print!("{body}{SITE_MACROS}\n#endif{guard}");
     Ok(())

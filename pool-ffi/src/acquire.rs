@@ -36,7 +36,7 @@ pub struct millpond_acquire_options {
     pub priority: i32,
     /// With 0, `file` is the whole description of the borrower.
     pub line: u32,
-    /// Where the loan is made, or NULL. It is not copied, so it must last as long as the pool does.
+    /// Where the loan is made, or NULL. It is not copied, so it must outlast the pool and its leases.
     pub file: *const c_char,
     /// May be NULL.
     pub on_payload: millpond_payload_fn,

@@ -87,7 +87,7 @@ static void check_failure(millpond_status status, const millpond_error *error) {
 static void borrow(millpond_pool *pool, struct tracked *tracked) {
     millpond_error error;
     millpond_lease *lease = &tracked->lease;
-    millpond_request **request = &ANY(requests);
+    millpond_request **request = &requests[below(REQUESTS)];
     millpond_acquire_options options = MILLPOND_ACQUIRE_OPTIONS_INIT;
     options.priority = (int32_t)any_number();
     options.timeout_ms = any_number();
@@ -119,7 +119,7 @@ static void check_row(void *context, const millpond_resource_info *row) {
 
 static void step(millpond_config *config) {
     millpond_error error;
-    millpond_pool **pool = &ANY(pools);
+    millpond_pool **pool = &pools[below(POOLS)];
     struct tracked *tracked = &ANY(leases), *other = &ANY(leases);
     uint32_t roll = below(100);
     if (roll < 45) {

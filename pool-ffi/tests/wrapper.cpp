@@ -2,7 +2,6 @@
 #include "check.h"
 
 #include <millpond.hpp>
-#include <mutex>
 #include <thread>
 
 using namespace millpond;
@@ -45,14 +44,17 @@ static Config<Thing> things() {
 
 static int next_id(const PoolRef<Thing> &pool) { return pool.acquire()->id; }
 
+struct MoveOnly {
+    std::unique_ptr<int> box;
+    int operator()(const Call &call) { return call.remaining() > 1s ? *box : 0; }
+};
+
 static void pools_are_made_from_any_callable() {
     std::atomic<int> closed{0};
     {
         Pool boxed([] { return std::make_unique<Thing>(); }, [&](Thing &) { return ++closed; });
         static_assert(std::is_same_v<decltype(boxed), Pool<Thing>>);
-        Pool move_only([box = std::make_unique<int>(7)](const Call &call) mutable {
-            return call.remaining() > 1s ? *box : 0;
-        });
+        Pool move_only(MoveOnly{std::make_unique<int>(7)});
         Pool<std::string> converted([] { return "text"; });
         CHECK(next_id(boxed) > 0 && *move_only.acquire() == 7 && *converted.acquire() == "text");
 
@@ -230,6 +232,29 @@ static void an_inherited_lease_is_stale() {
     CHECK(lease.release());
 }
 
+static void a_throw_through_the_c_api_aborts_rather_than_lose_a_slot() {
+    const pid_t child = fork();
+    if (child == 0) {
+        close(STDERR_FILENO);
+        const auto config = things().native();
+        millpond_config_set_reset(
+            config.get(), [](void *, millpond_call *, void *) -> millpond_status { throw 1; });
+        millpond_pool *pool;
+        millpond_lease lease;
+        if (millpond_pool_new(config.get(), &pool, nullptr) != MILLPOND_OK ||
+            millpond_acquire(pool, &lease, nullptr) != MILLPOND_OK)
+            _exit(1);
+        try {
+            millpond_release(&lease);
+        } catch (...) {
+        }
+        _exit(1);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status) &&
+          WTERMSIG(status) == SIGABRT);
+}
+
 int main() {
     RUN(pools_are_made_from_any_callable);
     RUN(a_lease_moves_and_then_is_stale);
@@ -241,4 +266,5 @@ int main() {
     RUN(errors_have_their_own_types_and_name_the_borrow_site);
     RUN(the_singleton_follows_replace_and_keeps_its_type);
     RUN(an_inherited_lease_is_stale);
+    RUN(a_throw_through_the_c_api_aborts_rather_than_lose_a_slot);
 }

@@ -4,7 +4,7 @@
 use crate::host::{Host, SharedHost};
 use crate::operations::Reply;
 use crate::registers::{Answer, Register, Registers};
-use napi::bindgen_prelude::{Float64Array, FromNapiValue, Object, Unknown};
+use napi::bindgen_prelude::{Float64Array, FromNapiValue, Int32Array, Object, Unknown};
 use napi::{Env, Error, Result, check_status, sys};
 use napi_derive::napi;
 use std::cell::RefCell;
@@ -79,11 +79,12 @@ const OPERATIONS: &[(&str, sys::napi_callback)] = &callbacks! {
 
 /// Sets up this environment, once, and returns the operations.
 #[napi(catch_unwind)]
-pub fn attach(env: &Env, registers: Float64Array) -> Result<Object<'_>> {
+pub fn attach(env: &Env, integers: Int32Array, floats: Float64Array) -> Result<Object<'_>> {
     if env.get_instance_data::<SharedHost>()?.is_some() {
         return Err(Error::from_reason("the addon is already attached"));
     }
-    let registers = Registers::new(registers).ok_or(Error::from_reason("too few registers"))?;
+    let registers = Registers::new((integers, floats))
+        .ok_or_else(|| Error::from_reason("too few registers"))?;
     let host: SharedHost = Rc::new(RefCell::new(Host::new(registers)));
     let data = Rc::as_ptr(&host).cast_mut().cast();
     env.set_instance_data(host, (), drop)?;
@@ -107,7 +108,7 @@ pub fn attach(env: &Env, registers: Float64Array) -> Result<Object<'_>> {
 #[napi(catch_unwind)]
 pub fn fail(env: &Env, by_is_broken: bool, thrown: Option<(u32, String)>) -> Result<()> {
     Host::with(env, |host| {
-        let pool = &host.pools[host.registers.index(Register::Pool)];
+        let pool = &host.pools[host.registers.get(Register::Pool)];
         let fault = thrown.map(|(id, text)| pool.fault(id, text));
         host.fail(by_is_broken, fault);
         host.announce_effects();

@@ -70,16 +70,16 @@ impl Host {
     }
 
     /// Tells TypeScript what the last operation left to be done.
-    #[inline]
+    #[inline(always)]
     pub fn announce_effects(&mut self) {
         let effect = match (self.effects.wakes.as_slice(), self.effects.has_chores()) {
             ([], false) => Effect::None,
             (&[(waiter, Outcome::Lent(loan))], false) => {
                 // A loan needs no drop, and `clear` would not know that.
                 std::mem::forget(self.effects.wakes.pop());
-                let slot = self.pools[self.registers.index(Register::Pool)].lend(loan);
-                self.registers.set(Register::EffectSlot, slot);
-                self.registers.set(Register::EffectWaiter, waiter);
+                let slot = self.pools[self.registers.get(Register::Pool)].lend(loan);
+                self.registers.set(Register::EffectSlot, slot as i32);
+                self.registers.set(Register::EffectWaiter, waiter as i32);
                 Effect::Lend
             }
             _ => self.announce_chores(),
@@ -95,8 +95,8 @@ impl Host {
             effects.jobs.push(job);
             return Effect::Other;
         }
-        let pool = &mut self.pools[self.registers.index(Register::Pool)];
-        self.registers.set(Register::EffectSlot, pool.keep(job.slot(), Stage::Running(job)));
+        let pool = &mut self.pools[self.registers.get(Register::Pool)];
+        self.registers.set(Register::EffectSlot, pool.keep(job.slot(), Stage::Running(job)) as i32);
         Effect::Validate
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::host::Host;
 use crate::pool::{Stage, WaiterId};
-use crate::registers::{Answer, Register};
+use crate::registers::{Answer, Float, Register};
 use crate::reports::millis;
 use millpond::engine::{
     Acquired, Borrower, CloseWait, Created, Dialect, Ending, Fault, Outcome, Released, Request,
@@ -19,17 +19,17 @@ const ENDINGS: [Ending; 4] = [Ending::Clean, Ending::Error, Ending::Interrupted,
 impl Host {
     #[inline]
     fn pool_index(&self) -> usize {
-        self.registers.index(Register::Pool)
+        self.registers.get(Register::Pool)
     }
 
     #[inline]
     fn waiter(&self) -> WaiterId {
-        self.registers.index(Register::Waiter) as WaiterId
+        self.registers.get(Register::Waiter) as WaiterId
     }
 
     #[inline]
     fn borrower(&self, site: Site) -> Borrower {
-        match self.registers.index(Register::Holder) {
+        match self.registers.get(Register::Holder) {
             0 => Borrower::task(site),
             holder => Borrower::task(site).known_as(holder as u64),
         }
@@ -37,10 +37,10 @@ impl Host {
 
     #[inline]
     fn timeout(&self) -> Result<Timeout, Error> {
-        if self.registers.get(Register::HasTimeout) == 0.0 {
+        if self.registers.get(Register::HasTimeout) == 0 {
             return Ok(Timeout::Default);
         }
-        Dialect::Node.timeout(Value::Float(self.registers.get(Register::Timeout)))
+        Dialect::Node.timeout(Value::Float(self.registers.float(Float::Timeout)))
     }
 
     #[inline]
@@ -82,10 +82,10 @@ impl Host {
 
     #[inline]
     pub fn acquire_with(&mut self) -> Reply {
-        let priority = self.registers.get(Register::Priority);
-        let resumes = self.registers.get(Register::Resume) != 0.0;
+        let priority = self.registers.float(Float::Priority);
+        let resumes = self.registers.get(Register::Resume) != 0;
         self.request(&Request {
-            borrower: self.borrower(self.site(self.registers.index(Register::Site))),
+            borrower: self.borrower(self.site(self.registers.get(Register::Site))),
             timeout: self.timeout()?,
             priority: if priority == 0.0 {
                 0
@@ -98,7 +98,7 @@ impl Host {
 
     #[inline]
     pub fn try_acquire(&mut self) -> Reply {
-        let borrower = self.borrower(self.site(self.registers.index(Register::Site)));
+        let borrower = self.borrower(self.site(self.registers.get(Register::Site)));
         let index = self.pool_index();
         let pool = &mut self.pools[index];
         let loan = match pool.engine.claim(&borrower) {
@@ -117,13 +117,13 @@ impl Host {
 
     pub fn approve(&mut self) -> Reply {
         let pool = &self.pools[self.pool_index()];
-        pool.engine.approve(pool.loan(self.registers.index(Register::Slot)), &mut self.effects);
+        pool.engine.approve(pool.loan(self.registers.get(Register::Slot)), &mut self.effects);
         NOTHING
     }
 
     pub fn give_back(&mut self) -> Reply {
         let pool = &self.pools[self.pool_index()];
-        pool.engine.give_back(pool.loan(self.registers.index(Register::Slot)), &mut self.effects);
+        pool.engine.give_back(pool.loan(self.registers.get(Register::Slot)), &mut self.effects);
         NOTHING
     }
 
@@ -131,8 +131,8 @@ impl Host {
     pub fn release(&mut self) -> Reply {
         let index = self.pool_index();
         let pool = &mut self.pools[index];
-        let loan = pool.loan(self.registers.index(Register::Slot));
-        let ending = ENDINGS[self.registers.index(Register::Ending)];
+        let loan = pool.loan(self.registers.get(Register::Slot));
+        let ending = ENDINGS[self.registers.get(Register::Ending)];
         if ending == Ending::Clean && loan.restore(&SystemClock) {
             return NOTHING;
         }
@@ -150,7 +150,7 @@ impl Host {
     pub fn pass(&mut self) -> Reply {
         let index = self.pool_index();
         let (pool, effects) = (&mut self.pools[index], &mut self.effects);
-        match pool.take(self.registers.index(Register::Slot)) {
+        match pool.take(self.registers.get(Register::Slot)) {
             Stage::Returning(returning) => pool.engine.returned(returning, Verdict::Sound, effects),
             Stage::Running(job) if job.hook() == Hook::Create => {
                 pool.engine.created(job, Ok(Created { handle: 0, resets: pool.resets }), effects);
@@ -166,7 +166,7 @@ impl Host {
         let index = self.pool_index();
         let (pool, effects) = (&mut self.pools[index], &mut self.effects);
         let or_refused = |fault: Option<Fault>| fault.unwrap_or_else(Fault::refused);
-        match pool.take(self.registers.index(Register::Slot)) {
+        match pool.take(self.registers.get(Register::Slot)) {
             Stage::Lent(loan) => pool.engine.reject(loan, fault, effects),
             Stage::Returning(returning) if by_is_broken => {
                 pool.engine.returned(returning, Verdict::Broken(fault), effects);

@@ -1,7 +1,7 @@
-//! The numbers that pass between TypeScript and Rust in one shared array, since converting an argument
+//! The numbers that pass between TypeScript and Rust in shared arrays, since converting an argument
 //! through N-API costs more than a loan does. `ts/native.ts` has the other side of each enum.
 
-use napi::bindgen_prelude::Float64Array;
+use napi::bindgen_prelude::{Float64Array, Int32Array};
 
 #[derive(Clone, Copy)]
 pub enum Register {
@@ -11,8 +11,6 @@ pub enum Register {
     Holder,
     Ending,
     HasTimeout,
-    Timeout,
-    Priority,
     Site,
     Resume,
     /// A slot, or an [`Answer`].
@@ -21,12 +19,18 @@ pub enum Register {
     Effect,
     EffectSlot,
     EffectWaiter,
+}
+
+/// Users' numbers, which reach the engine unrounded.
+#[derive(Clone, Copy)]
+pub enum Float {
+    Timeout,
+    Priority,
     /// The first of [`STATS`] numbers.
     Stats,
 }
 
 pub const STATS: usize = 18;
-const LENGTH: usize = Register::Stats as usize + STATS;
 
 #[derive(Clone, Copy)]
 pub enum Answer {
@@ -48,42 +52,46 @@ pub enum Effect {
     Other,
 }
 
+type Integers = [i32; Register::EffectWaiter as usize + 1];
+type Floats = [f64; Float::Stats as usize + STATS];
+
+/// Its arrays are alive, are private to the package, which never detaches them, and are used by one
+/// thread, on which JavaScript does not run while Rust does. That makes the pointers safe to follow.
 pub struct Registers {
-    cells: *mut [f64; LENGTH],
-    _keeps_cells_alive: Float64Array,
+    integers: *mut Integers,
+    floats: *mut Floats,
+    _arrays: (Int32Array, Float64Array),
 }
 
 impl Registers {
-    pub fn new(mut array: Float64Array) -> Option<Self> {
-        // SAFETY: JavaScript does not run while Rust does, so nothing else touches the array now.
-        let cells = std::ptr::from_mut(unsafe { array.as_mut() }.first_chunk_mut()?);
-        Some(Self { cells, _keeps_cells_alive: array })
+    pub fn new(mut arrays: (Int32Array, Float64Array)) -> Option<Self> {
+        // SAFETY: see the type's comment.
+        let (integers, floats) = unsafe { (arrays.0.as_mut(), arrays.1.as_mut()) };
+        let (integers, floats) = (integers.first_chunk_mut()?, floats.first_chunk_mut()?);
+        Some(Self { integers, floats, _arrays: arrays })
     }
 
     #[inline]
-    pub fn get(&self, register: Register) -> f64 {
-        // SAFETY: the array is alive, is private to the package, which never detaches it, and is used
-        // by this thread alone.
-        unsafe { (*self.cells)[register as usize] }
+    pub fn get(&self, register: Register) -> usize {
+        // SAFETY: see the type's comment.
+        unsafe { (*self.integers)[register as usize] as u32 as usize }
     }
 
     #[inline]
-    pub fn index(&self, register: Register) -> usize {
-        self.get(register) as u32 as usize
+    pub fn set(&mut self, register: Register, value: i32) {
+        // SAFETY: see the type's comment.
+        unsafe { (*self.integers)[register as usize] = value };
     }
 
     #[inline]
-    fn cells(&mut self) -> &mut [f64; LENGTH] {
-        // SAFETY: as in `get`.
-        unsafe { &mut *self.cells }
-    }
-
-    #[inline]
-    pub fn set(&mut self, register: Register, value: impl Into<f64>) {
-        self.cells()[register as usize] = value.into();
+    pub fn float(&self, register: Float) -> f64 {
+        // SAFETY: see the type's comment.
+        unsafe { (*self.floats)[register as usize] }
     }
 
     pub fn set_stats(&mut self, stats: [f64; STATS]) {
-        self.cells()[Register::Stats as usize..].copy_from_slice(&stats);
+        // SAFETY: see the type's comment.
+        let floats = unsafe { &mut *self.floats };
+        floats[Float::Stats as usize..].copy_from_slice(&stats);
     }
 }

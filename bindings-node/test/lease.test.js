@@ -121,6 +121,7 @@ for (const [title, thrown, isKept] of [
   ['an AbortError', new DOMException('stop', 'AbortError'), false],
   ['a TimeoutError', new DOMException('late', 'TimeoutError'), false],
   ['ETIMEDOUT', Object.assign(new Error('read'), { code: 'ETIMEDOUT' }), false],
+  ["pg's timeout", new Error('Query read timeout'), false],
   ['a wrapped timeout', new Error('x', { cause: { name: 'KnexTimeoutError' } }), false],
   ['a timeout among others', new AggregateError([1, { code: 'UND_ERR_BODY_TIMEOUT' }]), false],
   ['an error that cannot be read', unreadable, false],

@@ -15,6 +15,7 @@ test('a pool left open, with a loan out and a create under way, lets the process
     await millpond.acquire();
     millpond.replace({ create: () => ({}), destroy() {}, reset: () => new Promise(() => {}) });
     (await millpond.acquire()).release();
+    await new Promise(setImmediate);
     console.log(process.getActiveResourcesInfo().includes('Timeout'));
   }
   for (let round = 0; round < 10; round++) assert.equal(await runCleanly(program), 'false');

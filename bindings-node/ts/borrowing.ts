@@ -4,19 +4,21 @@ import { isInterruption, PoolClosedError } from './errors';
 import * as holders from './holders';
 import { PoolLease } from './lease';
 import * as native from './native';
-import { Answer, Ending, Register } from './native';
+import { Answer, Ending, Float, Register } from './native';
 import { readRequest, refuse, type Request } from './options';
 import { currentSite } from './sites';
 import type { AcquireOptions, Awaitable } from './types';
-import { nextWaitId, Wait } from './wait';
+import { nextWaitId, upgrade, Wait, waitPlainly } from './wait';
 
-const { operations, registers } = native;
+const { floats, operations, registers } = native;
 const { scope } = holders;
 const PLAIN = readRequest(undefined, true);
 
+type LoanWait<T> = Wait<T, PoolLease<T>>;
+
 export function setTimeoutRegisters({ timeoutMs }: Request): void {
   registers[Register.HasTimeout] = timeoutMs === undefined ? 0 : 1;
-  registers[Register.Timeout] = timeoutMs ?? 0;
+  floats[Float.Timeout] = timeoutMs ?? 0;
 }
 
 /** Returns a slot or an `Answer`. A caller that has waited before keeps its deadline and its place. */
@@ -28,74 +30,63 @@ function ask<T>(driver: Driver<T>, request: Request, holder: number, waited?: Lo
     operations.acquire();
   } else {
     setTimeoutRegisters(request);
-    registers[Register.Priority] = request.priority;
+    floats[Float.Priority] = request.priority;
     registers[Register.Site] = request.site;
     registers[Register.Resume] = waited === undefined ? 0 : 1;
     operations.acquireWith();
   }
-  return registers[Register.Answer] | 0;
+  return registers[Register.Answer];
 }
 
-class LoanWait<T> extends Wait<T, PoolLease<T>> {
-  declare readonly request: Request;
-  declare readonly holder: number;
-  /** Whether the lease goes straight to the caller, with no signal or `isBroken` to ask first. */
-  declare isDirect: boolean;
-
-  constructor(driver: Driver<T>, request: Request, holder: number) {
-    super(driver);
-    this.request = request;
-    this.holder = holder;
-    this.isDirect = request.signal === undefined && driver.callbacks.isBroken === undefined;
-  }
-
-  begin(): Promise<PoolLease<T>> {
-    const outcome = this.outcome();
-    return this.isDirect ? outcome : this.supervise(outcome);
-  }
-
-  override succeed(lease: PoolLease<T> | Promise<PoolLease<T>>): void {
-    if (this.isDirect) this.end();
-    super.succeed(lease);
-  }
-
-  override fail(error: unknown): void {
-    if (!this.isDirect || this.driver.successor === undefined) return super.fail(error);
-    this.isDirect = false;
-    this.succeed(this.supervise(Promise.reject(error)));
-  }
-
-  private supervise(first: Promise<PoolLease<T>>): Promise<PoolLease<T>> {
-    return this.during(this.request.signal, () => this.pursue(first));
-  }
-
-  /** Asks again for as long as the resource is broken or the pool has been replaced. */
-  private async pursue(first: Promise<PoolLease<T>> | undefined): Promise<PoolLease<T>> {
-    const { signal } = this.request;
+/** Sees a wait through, asking again while its resource is broken or its pool has been replaced. */
+async function supervise<T>(
+  wait: LoanWait<T>,
+  request: Request,
+  holder: number,
+  first: Promise<PoolLease<T>> | undefined,
+): Promise<PoolLease<T>> {
+  try {
     for (; ; first = undefined) {
       let lease: PoolLease<T>;
       try {
-        lease = await (first ?? this.askAgain());
+        lease = await (first ?? askAgain(wait, request, holder));
       } catch (error) {
-        const { successor } = this.driver;
+        const { successor } = wait.driver;
         if (!(error instanceof PoolClosedError && successor)) throw error;
-        this.moveTo(successor);
+        wait.moveTo(successor);
         continue;
       }
-      giveBackIfAborted(lease, signal);
+      giveBackIfAborted(lease, request.signal);
       if (PoolLease.vet(lease, true)) return lease;
     }
+  } finally {
+    wait.end();
   }
+}
 
-  private askAgain(): Awaitable<PoolLease<T>> {
-    const { driver, request } = this;
-    if (request.signal?.aborted) throw request.signal.reason;
-    const answer = ask(driver, request, this.holder, this);
-    if (answer === Answer.Failed) throw driver.takeFailure();
-    const outcome = answer === Answer.Queued ? this.outcome() : new PoolLease(driver, answer);
-    driver.carryOut();
-    return outcome;
+function askAgain<T>(wait: LoanWait<T>, request: Request, holder: number): Awaitable<PoolLease<T>> {
+  const { driver } = wait;
+  if (request.signal?.aborted) throw request.signal.reason;
+  const answer = ask(driver, request, holder, wait);
+  if (answer === Answer.Failed) throw driver.takeFailure();
+  const outcome = answer === Answer.Queued ? wait.outcome() : new PoolLease(driver, answer);
+  driver.carryOut();
+  return outcome;
+}
+
+/** The engine has just queued this request. */
+function beginWait<T>(driver: Driver<T>, request: Request, holder: number): Promise<PoolLease<T>> {
+  const { signal, priority } = request;
+  if (signal === undefined && priority === 0 && driver.callbacks.isBroken === undefined) {
+    return waitPlainly(driver);
   }
+  const wait: LoanWait<T> = new Wait(driver, signal);
+  return supervise(wait, request, holder, wait.outcome());
+}
+
+/** Readies a wait to follow its pool's successor. Its ticket has all that a plain request asked for. */
+export function prepareToMove<T>(driver: Driver<T>, id: number): void {
+  upgrade(driver, id, (wait: LoanWait<T>, outcome) => supervise(wait, PLAIN, 0, outcome));
 }
 
 function giveBackIfAborted<T>(lease: PoolLease<T>, signal: AbortSignal | null | undefined): void {
@@ -110,7 +101,7 @@ function borrow<T>(driver: Driver<T>, request: Request, holder: number): Promise
     const answer = ask(driver, request, holder);
     if (answer === Answer.Failed) throw driver.takeFailure();
     if (answer === Answer.Queued) {
-      const outcome = new LoanWait(driver, request, holder).begin();
+      const outcome = beginWait(driver, request, holder);
       driver.carryOut();
       return outcome;
     }
@@ -158,7 +149,7 @@ function borrowNow<T>(driver: Driver<T>, site: number, holder: number): PoolLeas
     registers[Register.Holder] = holder;
     registers[Register.Site] = site;
     operations.tryAcquire();
-    const answer = registers[Register.Answer] | 0;
+    const answer = registers[Register.Answer];
     if (answer === Answer.Failed) throw driver.takeFailure();
     driver.carryOut();
     if (answer === Answer.Nothing) return null;

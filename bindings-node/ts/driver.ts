@@ -1,4 +1,5 @@
 /** Tells one pool's engine what has happened, and carries out what it answers. */
+import { prepareToMove } from './borrowing';
 import { detached } from './context';
 import { describe, toError } from './errors';
 import { Listeners } from './events';
@@ -9,7 +10,7 @@ import { Effect, Register } from './native';
 import { type Callbacks, readCallbacks, readFlag, readSettings } from './options';
 import { Timer } from './timer';
 import type { PoolOptions } from './types';
-import { findWait } from './wait';
+import { settle } from './wait';
 
 const { addon, operations, registers } = native;
 
@@ -101,9 +102,9 @@ export class Driver<T> {
   carryOut(): void {
     const effect = registers[Register.Effect];
     if (effect === Effect.None) return;
-    const slot = registers[Register.EffectSlot] | 0;
+    const slot = registers[Register.EffectSlot];
     if (effect === Effect.Lend) {
-      findWait(registers[Register.EffectWaiter] | 0).succeed(new PoolLease(this, slot));
+      settle(this, registers[Register.EffectWaiter], new PoolLease(this, slot));
     } else if (effect === Effect.Validate) {
       this.#validate(slot);
     } else {
@@ -120,9 +121,9 @@ export class Driver<T> {
     const { wakes, overdue, jobs, timerMs, events, forgotten } = addon.takeEffects(this.id);
     if (timerMs !== undefined) this.timer.set(timerMs);
     for (const { waiter, slot, report, failure } of wakes ?? []) {
-      const wait = findWait(waiter);
-      if (failure) wait.fail(toError(failure, this.#thrown));
-      else wait.succeed(slot === undefined ? report : new PoolLease(this, slot));
+      if (failure && this.successor) prepareToMove(this, waiter);
+      if (failure) settle(this, waiter, Promise.reject(toError(failure, this.#thrown)));
+      else settle(this, waiter, slot === undefined ? report : new PoolLease(this, slot));
     }
     for (const slot of overdue ?? []) {
       const call = this.calls[slot];

@@ -77,6 +77,8 @@ export function describe(thrown: unknown): string {
 }
 
 const INTERRUPTION = /abort|cancel|timed?_?out/i;
+/** Some drivers, pg among them, time out with a plain Error. */
+const TIMEOUT_MESSAGE = /\btime(d ?)?out\b/i;
 const LONGEST_CHAIN = 16;
 
 /** Whether an error, or one behind it, says that work was given up with a reply still to come. */
@@ -84,8 +86,8 @@ export function isInterruption(thrown: unknown): boolean {
   try {
     const chain = [thrown];
     for (const error of chain) {
-      const { name, code, cause, errors } = Object(error) as AggregateError & { code?: unknown };
-      if (INTERRUPTION.test(`${name} ${code}`)) return true;
+      const { name, code, message, cause, errors } = Object(error) as Record<string, unknown>;
+      if (INTERRUPTION.test(`${name} ${code}`) || TIMEOUT_MESSAGE.test(`${message}`)) return true;
       const behind = [cause, ...(Array.isArray(errors) ? errors : [])].filter(Boolean);
       chain.push(...behind.slice(0, LONGEST_CHAIN - chain.length));
     }

@@ -119,3 +119,6 @@ export class PoolLease<T> implements Lease<T> {
     lease.#driver!.listeners.lent(lease.#slot, askedAt);
   }
 }
+
+// Resolving a promise with a lease looks for `then`, and this ends the search early.
+Object.defineProperty(PoolLease.prototype, 'then', { value: undefined });

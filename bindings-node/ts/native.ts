@@ -9,14 +9,17 @@ export const enum Register {
   Holder,
   Ending,
   HasTimeout,
-  Timeout,
-  Priority,
   Site,
   Resume,
   Answer,
   Effect,
   EffectSlot,
   EffectWaiter,
+}
+
+export const enum Float {
+  Timeout,
+  Priority,
   Stats,
 }
 
@@ -87,7 +90,7 @@ type Operations = Record<
 >;
 
 interface Addon {
-  attach(registers: Float64Array): Operations;
+  attach(registers: Int32Array, floats: Float64Array): Operations;
   callWithoutContext(callback: () => void): void;
   createPool(
     settings: [string, Raw][],
@@ -128,5 +131,6 @@ function load(): Addon {
 }
 
 export const addon = load();
-export const registers = new Float64Array(32);
-export const operations: Operations = { ...addon.attach(registers) };
+export const registers = new Int32Array(16);
+export const floats = new Float64Array(32);
+export const operations: Operations = { ...addon.attach(registers, floats) };

@@ -4,12 +4,12 @@ import * as borrowing from './borrowing';
 import { Driver } from './driver';
 import { toError } from './errors';
 import * as native from './native';
-import { Answer, Register } from './native';
+import { Answer, Float, Register } from './native';
 import { readRequest, readSizes, type Request } from './options';
 import type * as Types from './types';
 import { nextWaitId, Wait } from './wait';
 
-const { addon, operations, registers } = native;
+const { addon, floats, operations, registers } = native;
 const { acquire, tryAcquire, use } = borrowing;
 
 /** Starts `open` or `close`, and waits for its outcome. */
@@ -20,15 +20,15 @@ function waitFor<T, V>(driver: Driver<T>, operation: () => void, request: Reques
   borrowing.setTimeoutRegisters(request);
   operation();
   if (registers[Register.Answer] === Answer.Failed) throw driver.takeFailure();
-  const wait = new Wait<T, V>(driver);
-  const outcome = wait.during(signal, () => wait.outcome());
+  const wait = new Wait<T, V>(driver, signal);
+  const outcome = wait.outcome().finally(() => wait.end());
   driver.carryOut();
-  if (signal?.aborted) wait.cancel(signal.reason);
+  if (signal?.aborted) wait.abort();
   return outcome;
 }
 
 function stat(index: number): number {
-  return registers[Register.Stats + index];
+  return floats[Float.Stats + index];
 }
 
 /** Closes `old` without waiting, and gives its waiters and observers to `next`. */

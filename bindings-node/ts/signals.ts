@@ -2,12 +2,14 @@
  * One listener for each signal, however many wait on it. Node warns at the eleventh listener, and
  * searches them all to add or remove one.
  */
-type Listener = () => void;
+interface Listener {
+  abort(): void;
+}
 
 const listeners = new WeakMap<AbortSignal, Set<Listener>>();
 
 function dispatch(this: AbortSignal): void {
-  listeners.get(this)?.forEach((listener) => listener());
+  listeners.get(this)?.forEach((listener) => listener.abort());
 }
 
 export function watch(signal: AbortSignal, listener: Listener): void {

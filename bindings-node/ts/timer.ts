@@ -4,6 +4,7 @@ import { detached } from './context';
 
 // Taken now, since the engine's clock does not follow a test's fake timers.
 const { setTimeout, clearTimeout } = timers;
+const { nextTick } = process;
 /** Node fires a longer delay at once. An early tick is harmless. */
 const LONGEST_DELAY_MS = 2 ** 31 - 1;
 
@@ -19,6 +20,7 @@ export class Timer {
   readonly #owner: WeakRef<Ticking>;
   #timeout: NodeJS.Timeout | undefined;
   #holds = 0;
+  #isUnrefDue = false;
 
   constructor(owner: Ticking) {
     this.#owner = new WeakRef(owner);
@@ -39,6 +41,15 @@ export class Timer {
   }
 
   letGo(): void {
-    if (--this.#holds === 0) this.#timeout?.unref();
+    if (--this.#holds === 0 && !this.#isUnrefDue) this.#unrefSoon();
+  }
+
+  /** Not at once, since the next wait often begins before the event loop turns. */
+  #unrefSoon(): void {
+    this.#isUnrefDue = true;
+    nextTick(() => {
+      this.#isUnrefDue = false;
+      if (this.#holds === 0) this.#timeout?.unref();
+    });
   }
 }

@@ -1,57 +1,98 @@
-/** A call that is waiting for the engine, which knows it by number. */
+/** The calls that are waiting for the engine, which knows them by number. */
 import type { Driver } from './driver';
 import { operations, Register, registers } from './native';
 import { unwatch, watch } from './signals';
 
-const waits: (Wait<unknown, unknown> | undefined)[] = [];
+type Resolve = (outcome: unknown) => void;
+
+/** A wait that ends with its first outcome is only a function, which saves a busy pool time. */
+const waits: (Resolve | Wait<unknown, unknown> | undefined)[] = [];
 const vacant: number[] = [];
 
-/** The number that the next `Wait` will take. */
+/** The number that the next wait will take. */
 export function nextWaitId(): number {
   return vacant.length === 0 ? waits.length : vacant[vacant.length - 1];
 }
 
-export function findWait(id: number): Wait<unknown, unknown> {
-  return waits[id]!;
+function occupy<T>(driver: Driver<T>): number {
+  driver.timer.hold();
+  return vacant.pop() ?? waits.length;
 }
 
-// One executor for every promise saves a closure on each wait.
-let lastResolve: ((value: never) => void) | undefined;
-function keepResolve(resolve: (value: never) => void): void {
-  lastResolve = resolve;
+function vacate<T>(driver: Driver<T>, id: number): void {
+  waits[id] = undefined;
+  vacant.push(id);
+  driver.timer.letGo();
+}
+
+/** The engine has just queued a call that needs nothing but its outcome. */
+export function waitPlainly<T, V>(driver: Driver<T>): Promise<V> {
+  const id = occupy(driver);
+  return new Promise<V>((resolve) => {
+    waits[id] = resolve as Resolve;
+  });
+}
+
+/** Gives a wait its outcome. A failure is a rejected promise. */
+export function settle<T>(driver: Driver<T>, id: number, outcome: unknown): void {
+  const wait = waits[id]!;
+  if (typeof wait === 'function') {
+    vacate(driver, id);
+    wait(outcome);
+  } else {
+    wait.settle(outcome);
+  }
+}
+
+/** If wait `id` is a plain one, makes it a `Wait`, and has `carryOn` decide how it ends. */
+export function upgrade<T, V>(
+  driver: Driver<T>,
+  id: number,
+  carryOn: (wait: Wait<T, V>, outcome: Promise<V>) => Promise<V>,
+): void {
+  const resolve = waits[id];
+  if (typeof resolve !== 'function') return;
+  // The number that was vacated last is taken first.
+  vacate(driver, id);
+  const wait = new Wait<T, V>(driver, undefined);
+  resolve(carryOn(wait, wait.outcome()));
 }
 
 /** Waits for a `V` from a pool of `T`. It keeps its number, and so its place, until `end`. */
 export class Wait<T, V> {
-  declare readonly id: number;
-  declare driver: Driver<T>;
+  readonly id: number;
+  driver: Driver<T>;
+  readonly #signal: AbortSignal | undefined;
   /** Set while the engine has this wait in its queue. */
-  declare private resolve: ((value: V | Promise<V>) => void) | undefined;
+  #resolve: Resolve | undefined;
 
-  constructor(driver: Driver<T>) {
-    this.id = vacant.pop() ?? waits.length;
+  constructor(driver: Driver<T>, signal: AbortSignal | undefined) {
+    this.id = occupy(driver);
     this.driver = driver;
-    this.resolve = undefined;
+    this.#signal = signal;
     waits[this.id] = this as Wait<unknown, unknown>;
-    driver.timer.hold();
+    if (signal !== undefined) watch(signal, this);
   }
 
   /** The engine has just queued this wait. */
   outcome(): Promise<V> {
-    const promise = new Promise<V>(keepResolve);
-    this.resolve = lastResolve as typeof this.resolve;
-    lastResolve = undefined;
-    return promise;
+    return new Promise<V>((resolve) => {
+      this.#resolve = resolve as Resolve;
+    });
   }
 
-  succeed(value: V | Promise<V>): void {
-    const resolve = this.resolve!;
-    this.resolve = undefined;
-    resolve(value);
+  settle(outcome: unknown): void {
+    const resolve = this.#resolve!;
+    this.#resolve = undefined;
+    resolve(outcome);
   }
 
-  fail(error: unknown): void {
-    this.succeed(Promise.reject(error));
+  /** Leaves the queue, unless the outcome has already come. */
+  abort(): void {
+    if (this.#resolve === undefined) return;
+    this.settle(Promise.reject(this.#signal?.reason));
+    registers[Register.Waiter] = this.id;
+    this.driver.perform(operations.cancel);
   }
 
   moveTo(driver: Driver<T>): void {
@@ -61,27 +102,7 @@ export class Wait<T, V> {
   }
 
   end(): void {
-    waits[this.id] = undefined;
-    vacant.push(this.id);
-    this.driver.timer.letGo();
-  }
-
-  /** Runs `steps`, during which `signal` takes this wait out of the queue, and then ends it. */
-  async during(signal: AbortSignal | undefined, steps: () => Promise<V>): Promise<V> {
-    const cancel = (): void => this.cancel(signal?.reason);
-    if (signal) watch(signal, cancel);
-    try {
-      return await steps();
-    } finally {
-      this.end();
-      if (signal) unwatch(signal, cancel);
-    }
-  }
-
-  cancel(reason: unknown): void {
-    if (this.resolve === undefined) return;
-    this.fail(reason);
-    registers[Register.Waiter] = this.id;
-    this.driver.perform(operations.cancel);
+    vacate(this.driver, this.id);
+    if (this.#signal !== undefined) unwatch(this.#signal, this);
   }
 }

@@ -5,7 +5,7 @@ const { before, test } = require('node:test');
 const millpond = require('millpond');
 const { hooks, pool: pgPool } = require('millpond/pg');
 const { Client } = require('pg');
-const { control } = require('./server');
+const { control, startBouncer } = require('./server');
 
 const originalQuery = Client.prototype.query;
 const row = async (client, text) => (await client.query({ text, rowMode: 'array' })).rows[0];
@@ -97,17 +97,32 @@ test('keepSettings names a custom setting that connect sets out of sight', async
   assert.deepEqual(await ask(pool, 'show app.tenant'), ['hidden']);
 });
 
-test("behind a proxy, another client's leftovers are not taken for connect's", async (t) => {
+test("behind PgBouncer, another client's leftovers are not taken for connect's", async (t) => {
+  const port = await startBouncer(t);
+  const other = pgPool({ port }, { resetSession: false });
+  await send(other, 'set search_path = leftover; set role node_a');
+  await other.close();
   async function connect() {
-    const client = await settingUp("set time zone 'Europe/Oslo'")();
-    // As PgBouncer would: its own process id, and a session that has been used before.
-    client.processID = -1;
-    await originalQuery.call(client, 'set search_path = leftover; set role node_a');
+    const client = new Client({ port });
+    await client.connect();
+    await client.query("set time zone 'Europe/Oslo'");
     return client;
   }
-  const pool = poolFor(t, connect);
-  const [, , user, path, zone] = await ask(pool, SESSION);
+  const pool = pgPool(connect);
+  const [, , user, path, zone] = await ask(pool, SESSION).finally(() => pool.close());
   assert.deepEqual([user, path, zone], ['postgres', '"$user", public', 'Europe/Oslo']);
+});
+
+test('behind PgBouncer, many clients share a session with resetSession off', async (t) => {
+  const pool = pgPool({ port: await startBouncer(t) }, { resetSession: false, maxSize: 8 });
+  const numbers = Array.from({ length: 200 }, (_, number) => number);
+  // Each leaves a transaction open, which would keep the one session from the others.
+  const echo = (number) => send(pool, `begin; select ${number} as n`);
+  const results = await Promise.all(numbers.map(echo)).finally(() => pool.close());
+  assert.deepEqual(
+    results.map(([, { rows }]) => rows[0].n),
+    numbers,
+  );
 });
 
 for (const resetSession of [true, false]) {

@@ -1,7 +1,9 @@
 'use strict';
 // Talks to the servers of tests/servers/run.py.
+const { spawn } = require('node:child_process');
 const { once } = require('node:events');
 const net = require('node:net');
+const path = require('node:path');
 const readline = require('node:readline');
 
 if (!process.env.MILLPOND_CONTROL_PORT) throw new Error('run this under tests/servers/run.py');
@@ -17,4 +19,26 @@ exports.control = async (...commands) => {
   }
   socket.destroy();
   return answer;
+};
+
+const BOUNCER = `
+import os, sys
+from daemons import PgBouncer
+with PgBouncer(int(os.environ["MILLPOND_DIRECT_PORT"]), 1) as bouncer:
+    print(bouncer.port, flush=True)
+    sys.stdin.read()
+`;
+
+/** Runs PgBouncer, in transaction mode with one session, until the test ends. Returns its port. */
+exports.startBouncer = async (t) => {
+  const cwd = path.join(__dirname, '../../servers');
+  const python = spawn('python3', ['-c', BOUNCER], { cwd, stdio: ['pipe', 'pipe', 'inherit'] });
+  const exited = once(python, 'exit');
+  t.after(() => (python.stdin.end(), exited));
+  const [port] = await Promise.race([
+    once(readline.createInterface(python.stdout), 'line'),
+    exited,
+  ]);
+  if (typeof port !== 'string') throw new Error('PgBouncer did not start');
+  return Number(port);
 };

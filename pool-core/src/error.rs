@@ -83,6 +83,13 @@ impl Error {
     }
 }
 
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        use std::io::ErrorKind::{Other, TimedOut};
+        Self::new(if error.kind() == ErrorKind::AcquireTimeout { TimedOut } else { Other }, error)
+    }
+}
+
 /// How a hook failed. The text is rendered up front, so that no user code runs under the pool's lock.
 #[derive(Clone, Debug)]
 pub struct Fault {

@@ -1,9 +1,11 @@
-//! Everything that differs between operating systems: clocks, fork detection and signal masks.
+//! Everything that differs between operating systems: clocks, forks, threads and signals.
 
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
 pub(crate) use clocks::{coarse_lag, coarse_now, precise_now, wall_now};
-pub(crate) use process::{watch_forks, with_signals_blocked};
+pub(crate) use process::{spawn_detached, watch_forks, with_signals_unblocked};
+
+type Body = Box<dyn FnOnce() + Send>;
 
 static FORK_DEPTH: AtomicU16 = AtomicU16::new(0);
 
@@ -75,8 +77,12 @@ mod clocks {
 
 #[cfg(unix)]
 mod process {
-    use std::mem::MaybeUninit;
+    use super::Body;
+    use std::ffi::{CStr, c_void};
+    use std::mem::{self, MaybeUninit};
+    use std::panic::{AssertUnwindSafe, catch_unwind};
     use std::sync::atomic::{AtomicBool, Ordering};
+    use std::{io, ptr};
 
     /// Makes `fork_depth` count. Not a `Once`, which hangs in a child forked while it runs; if two
     /// threads race, the depth grows by two, which serves as well.
@@ -92,24 +98,65 @@ mod process {
         }
     }
 
-    /// Threads started by `spawn` inherit the mask, so they never take a signal meant for the host.
-    /// Faults stay unblocked, so that the host's crash handler still runs.
-    pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
-        let (mut blocked, mut previous) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-        // SAFETY: `sigfillset` initialises `blocked` before it is read; both pointers are valid.
-        unsafe {
-            libc::sigfillset(blocked.as_mut_ptr());
-            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
-                libc::sigdelset(blocked.as_mut_ptr(), fault);
+    /// Runs `body` with every signal blocked, or with none. Faults are never blocked, so that the
+    /// host's crash handler still runs.
+    fn with_signals<T>(blocked: bool, body: impl FnOnce() -> T) -> T {
+        struct Restore(libc::sigset_t);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                // SAFETY: the set is initialised.
+                unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
             }
-            libc::pthread_sigmask(libc::SIG_BLOCK, blocked.as_ptr(), previous.as_mut_ptr());
         }
-        let spawned = spawn();
-        // SAFETY: the call above filled `previous`.
-        unsafe {
-            libc::pthread_sigmask(libc::SIG_SETMASK, previous.as_ptr(), std::ptr::null_mut())
+        // SAFETY: zeroes are a valid `sigset_t`, and every pointer is to a local one.
+        let _restore = unsafe {
+            let (mut mask, mut previous) = mem::zeroed();
+            if blocked {
+                libc::sigfillset(&mut mask)
+            } else {
+                libc::sigemptyset(&mut mask)
+            };
+            for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL] {
+                libc::sigdelset(&mut mask, fault);
+            }
+            libc::pthread_sigmask(libc::SIG_SETMASK, &mask, &mut previous);
+            Restore(previous)
         };
-        spawned
+        body()
+    }
+
+    pub(crate) fn with_signals_unblocked<T>(body: impl FnOnce() -> T) -> T {
+        with_signals(false, body)
+    }
+
+    /// Starts a thread that never takes a signal meant for the host. Not `std::thread`, whose threads
+    /// take a global lock as they start, which a forked child may have inherited held.
+    pub(crate) fn spawn_detached(name: &'static CStr, body: Body) -> io::Result<()> {
+        extern "C" fn start(argument: *mut c_void) -> *mut c_void {
+            // SAFETY: it is the box made below, and this thread is its only owner.
+            let (_name, body) = *unsafe { Box::from_raw(argument.cast::<(&CStr, Body)>()) };
+            #[cfg(target_os = "linux")]
+            // SAFETY: the name is a C string.
+            unsafe {
+                libc::prctl(libc::PR_SET_NAME, _name.as_ptr());
+            }
+            let _shown_by_the_panic_hook = catch_unwind(AssertUnwindSafe(body));
+            ptr::null_mut()
+        }
+        let (argument, mut thread) = (Box::into_raw(Box::new((name, body))), MaybeUninit::uninit());
+        // SAFETY: on success `thread` is filled and `start` owns the box; otherwise we still do.
+        with_signals(true, || unsafe {
+            match libc::pthread_create(thread.as_mut_ptr(), ptr::null(), start, argument.cast()) {
+                0 => {
+                    libc::pthread_detach(thread.assume_init());
+                    Ok(())
+                }
+                code => {
+                    drop(Box::from_raw(argument));
+                    Err(io::Error::from_raw_os_error(code))
+                }
+            }
+        })
     }
 }
 
@@ -117,7 +164,11 @@ mod process {
 mod process {
     pub(crate) fn watch_forks() {}
 
-    pub(crate) fn with_signals_blocked<T>(spawn: impl FnOnce() -> T) -> T {
-        spawn()
+    pub(crate) fn with_signals_unblocked<T>(body: impl FnOnce() -> T) -> T {
+        body()
+    }
+
+    pub(crate) fn spawn_detached(name: &std::ffi::CStr, body: super::Body) -> std::io::Result<()> {
+        std::thread::Builder::new().name(name.to_string_lossy().into()).spawn(body).map(drop)
     }
 }

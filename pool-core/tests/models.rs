@@ -198,6 +198,19 @@ fn two_threads_pass_one_slot_between_them() {
 }
 
 #[test]
+fn a_claim_against_the_ledger_heating_its_slot() {
+    model(1, |world| {
+        let loan = world.hold();
+        let release = move |world: &World| world.use_and_release(loan);
+        beside(world, release, || {
+            thread::yield_now();
+            world.borrow_once(THREAD());
+        });
+        assert_eq!(world.finish().acquired, 2);
+    });
+}
+
+#[test]
 fn overtaking_against_the_nudged_waiter() {
     model(1, |world| {
         let loan = world.hold();

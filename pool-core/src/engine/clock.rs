@@ -19,7 +19,7 @@ impl Tick {
 }
 
 /// A duration that saturates, so that "never" needs no special case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub u64);
 
 impl Span {

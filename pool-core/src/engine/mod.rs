@@ -15,7 +15,6 @@
 //! In a forked child the engine starts again, empty. It ignores inherited loans and jobs; the driver
 //! must forget its tickets.
 
-mod arena;
 mod clock;
 mod effects;
 mod ledger;
@@ -150,7 +149,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     }
 
     /// The fast path of borrowing: no lock, allocation or effect.
-    #[inline]
+    #[inline(always)]
     pub fn claim(&self, borrower: &Borrower) -> Option<Loan> {
         claim(self.id, borrower, &self.clock)
     }

@@ -73,13 +73,13 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
     /// Whether another pool has taken the place of this closed one.
     fn has_replaced(&self, closed: &Arc<Driver<F>>) -> bool;
 
-    #[inline]
+    #[inline(always)]
     fn claim(&self, borrower: &Borrower) -> Option<Lease<F>> {
         // SAFETY: the loan is new, and `id` is that of a pool of `F`.
         unsafe { vet(claim(self.id(), borrower, &SystemClock)?, false) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim_for(&self, options: Acquire) -> Option<Lease<F>> {
         self.claim(&Borrower::thread(options.site))
     }
@@ -137,6 +137,7 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
             // SAFETY: the loan is new, and from this driver.
             Ok(Acquired::Lent(loan)) => Ok(Progress::Over(unsafe { vet(loan, false) })),
             Ok(Acquired::Queued(ticket)) => {
+                driver.revive_threads();
                 request.resume = Some(ticket);
                 let (mailbox, pending_in) = (mailbox.expect("named if queued"), Some(fork_depth()));
                 Ok(Progress::Queued(Wait { driver, mailbox, ticket, pending_in }))
@@ -178,7 +179,10 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
             lease = match driver.drive(|engine, effects| engine.try_acquire(&borrower, effects)) {
                 // SAFETY: the loan is new, and from this driver.
                 Ok(Some(loan)) => unsafe { vet(loan, false) },
-                Ok(None) => break,
+                Ok(None) => {
+                    driver.revive_threads();
+                    break;
+                }
                 Err(error) => self.unless_replaced(&driver, error)?,
             };
         }
@@ -186,7 +190,7 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
     }
 
     #[inline]
-    fn scoped<T, E: From<Error> + 'static>(
+    fn scoped<T, E: From<Error> + std::fmt::Debug>(
         &self,
         options: Acquire,
         body: impl FnOnce(&mut F::Resource) -> Result<T, E>,
@@ -196,7 +200,7 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
         scope.finish(result)
     }
 
-    async fn scoped_async<T, E: From<Error> + 'static>(
+    async fn scoped_async<T, E: From<Error> + std::fmt::Debug>(
         &self,
         options: Acquire,
         body: impl AsyncFnOnce(&mut F::Resource) -> Result<T, E>,
@@ -211,7 +215,7 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
 ///
 /// # Safety
 /// As for [`Lease::new`].
-#[inline]
+#[inline(always)]
 unsafe fn vet<F: Factory>(loan: Loan, was_waited_for: bool) -> Option<Lease<F>> {
     // SAFETY: as the caller promises.
     let lease = unsafe { Lease::<F>::new(loan) };
@@ -221,6 +225,7 @@ unsafe fn vet<F: Factory>(loan: Loan, was_waited_for: bool) -> Option<Lease<F>> 
     inspect(lease, was_waited_for)
 }
 
+#[inline(never)]
 fn inspect<F: Factory>(lease: Lease<F>, was_waited_for: bool) -> Option<Lease<F>> {
     let driver = &lease.pooled().driver;
     match lease.inspect() {
@@ -302,7 +307,7 @@ macro_rules! borrowing_methods {
 
         /// Only the lock-free path of `try_acquire_with`, for a binding that must do more before it
         /// takes any other. Giving nothing does not mean that nothing is ready.
-        #[inline]
+        #[inline(always)]
         #[doc(hidden)]
         pub fn claim_with(&self, options: Acquire) -> Option<Lease<F>> {
             self.claim_for(options)
@@ -329,12 +334,12 @@ macro_rules! borrowing_methods {
 
         /// Runs `body` with a resource, and never lets the next borrower have it dirty.
         ///
-        /// If `body` panics or times out, the resource is discarded. A timeout is seen in an
-        /// `io::Error`, or anywhere in the chain of a boxed error. After any other error the resource
-        /// is reset and made suspect if there is a `reset`, else discarded.
+        /// If `body` panics, or its error's `Debug` form speaks of a timeout, a cancellation or an
+        /// abort, the resource is discarded. After any other error it is reset and made suspect if
+        /// there is a `reset`, else discarded. To decide for yourself, use [`Lease::end`].
         #[inline]
         #[track_caller]
-        pub fn with<T, E: From<Error> + 'static>(
+        pub fn with<T, E: From<Error> + std::fmt::Debug>(
             &self,
             body: impl FnOnce(&mut F::Resource) -> Result<T, E>,
         ) -> Result<T, E> {
@@ -343,7 +348,7 @@ macro_rules! borrowing_methods {
 
         /// As [`with`](Self::with), for an async body. Cancelling the body discards the resource.
         #[track_caller]
-        pub fn with_async<T, E: From<Error> + 'static>(
+        pub fn with_async<T, E: From<Error> + std::fmt::Debug>(
             &self,
             body: impl AsyncFnOnce(&mut F::Resource) -> Result<T, E>,
         ) -> impl Future<Output = Result<T, E>> {

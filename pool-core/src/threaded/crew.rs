@@ -1,12 +1,13 @@
 //! A pool's own threads: workers that come and go with the jobs, and one timer.
 
 use crate::engine::{Clock, SystemClock, Tick};
-use crate::platform::with_signals_blocked;
+use crate::platform::spawn_detached;
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
-use std::{io, thread};
 
 const LINGER: Duration = Duration::from_secs(1);
 /// How long a drained pool's threads get to leave `on_event` and let go of the hooks.
@@ -26,6 +27,8 @@ pub(super) struct Crew {
     work: Condvar,
     timer: Condvar,
     quiet: Condvar,
+    /// The system has refused a thread, so a task or the timer may have none.
+    is_short: AtomicBool,
 }
 
 #[derive(Default)]
@@ -41,32 +44,44 @@ struct State {
     dismissed: bool,
 }
 
-thread_local!(static IS_CREW: Cell<bool> = const { Cell::new(false) });
-
-/// Whether the calling thread is some pool's own, and so may be what that pool is waiting for.
-pub(super) fn is_crew_thread() -> bool {
-    IS_CREW.get()
-}
+thread_local!(static OWN_CREW: Cell<*const Crew> = const { Cell::new(std::ptr::null()) });
 
 impl Crew {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Detached, so that it never holds up the process's exit.
-    fn spawn(self: &Arc<Self>, name: &str, body: impl FnOnce(&Arc<Self>) + Send + 'static) -> bool {
-        let crew = self.clone();
-        let spawned: io::Result<_> = with_signals_blocked(|| {
-            thread::Builder::new().name(name.into()).spawn(move || {
-                IS_CREW.set(true);
-                body(&crew);
-            })
-        });
-        spawned.is_ok()
+    /// Whether the calling thread is one of these, and so may be what the pool would wait for.
+    pub fn is_caller(&self) -> bool {
+        std::ptr::eq(OWN_CREW.get(), self)
     }
 
-    /// If no thread can be started the task stays queued for the next attempt; meanwhile its hook's
-    /// timeout is what reports it.
+    /// Detached, so that it never holds up the process's exit.
+    fn spawn(
+        self: &Arc<Self>,
+        name: &'static CStr,
+        body: impl FnOnce(&Arc<Self>) + Send + 'static,
+    ) -> bool {
+        let crew = self.clone();
+        let start = move || {
+            OWN_CREW.set(Arc::as_ptr(&crew));
+            body(&crew);
+        };
+        let spawned = spawn_detached(name, Box::new(start));
+        spawned
+            .inspect_err(|error| log::warn!(target: "millpond", "no new thread: {error}"))
+            .is_ok()
+    }
+
+    /// Tries again for any thread that the system refused.
+    #[inline]
+    pub fn revive(self: &Arc<Self>, pool: impl FnOnce() -> Weak<dyn Timed>) {
+        if self.is_short.load(Relaxed) && self.is_short.swap(false, Relaxed) {
+            self.staff(self.state());
+            self.move_timer(pool());
+        }
+    }
+
     pub fn run(self: &Arc<Self>, task: Task) {
         let mut state = self.state();
         state.tasks.push_back(task);
@@ -84,8 +99,9 @@ impl Crew {
         drop(state);
         if !needs_thread {
             self.work.notify_one();
-        } else if !self.spawn("millpond-worker", Self::work) {
+        } else if !self.spawn(c"millpond-worker", Self::work) {
             self.state().free -= 1;
+            self.is_short.store(true, Relaxed);
         }
     }
 
@@ -121,8 +137,9 @@ impl Crew {
         drop(state);
         if has_timer {
             self.timer.notify_one();
-        } else if !self.spawn("millpond-timer", move |crew| crew.keep_time(&pool)) {
+        } else if !self.spawn(c"millpond-timer", move |crew| crew.keep_time(&pool)) {
             self.state().has_timer = false;
+            self.is_short.store(true, Relaxed);
         }
     }
 
@@ -157,6 +174,8 @@ impl Crew {
 
     /// Waits briefly until no thread holds the pool, so that its last events have been told.
     pub fn await_quiet(&self) {
-        drop(self.quiet.wait_timeout_while(self.state(), FAREWELL, |state| state.busy > 0));
+        drop(self.quiet.wait_timeout_while(self.state(), FAREWELL, |state| {
+            state.busy + state.tasks.len() > 0
+        }));
     }
 }

@@ -5,7 +5,7 @@
 //! those at a time, which makes access to the resource exclusive. The one overlap is `abort`, which
 //! touches only its own field, and which the engine lets end before it starts `destroy`.
 
-use super::crew::{Crew, Timed, is_crew_thread};
+use super::crew::{Crew, Timed};
 use super::factory::{Call, Factory, Optional, Unblock, guarded};
 use super::mailbox::{Mail, Mailbox, Sleeper};
 use crate::engine::{
@@ -62,6 +62,11 @@ impl<F: Factory> Driver<F> {
         self.crew.get(Arc::default)
     }
 
+    #[inline]
+    pub fn revive_threads(self: &Arc<Self>) {
+        self.crew().revive(|| Arc::<Self>::downgrade(self));
+    }
+
     /// Tells the engine something, and carries out what it answers.
     #[inline]
     pub fn drive<T>(
@@ -72,6 +77,9 @@ impl<F: Factory> Driver<F> {
         let result = call(&self.engine, &mut effects);
         if !effects.wakes.is_empty() || effects.nudge.is_some() || effects.has_chores() {
             self.carry_out(effects);
+        } else {
+            // It is empty and has allocated nothing, and dropping it would cost a tenth of the call.
+            std::mem::forget(effects);
         }
         result
     }
@@ -184,13 +192,17 @@ impl<F: Factory> Driver<F> {
 
     pub fn close(self: &Arc<Self>, until: CloseWait, timeout: Timeout) -> CloseReport {
         self.crew().dismiss();
+        self.revive_threads();
+        // A hook that closes its own pool would wait for itself.
+        let in_hook = self.crew().is_caller();
+        let timeout = if in_hook { Duration::ZERO.into() } else { timeout };
         let mailbox = Waiter::default();
         let closed = self.drive(|engine, fx| engine.close(until, timeout, || mailbox.clone(), fx));
         let report = closed.unwrap_or_else(|ticket| match self.wait(ticket, &mailbox) {
             Outcome::Closed(report) => *report,
             other => unreachable!("close ended with {other:?}"),
         });
-        if report.outstanding == 0 && !is_crew_thread() {
+        if report.outstanding == 0 && !in_hook {
             self.crew().await_quiet();
         }
         report
@@ -203,6 +215,16 @@ impl<F: Factory> Timed for Driver<F> {
     }
 
     fn tick(self: Arc<Self>) {
-        self.drive(Engine::tick);
+        let mut effects = Effects::new();
+        self.engine.tick(&mut effects);
+        // A slow listener must not stop the clock.
+        let events = std::mem::take(&mut effects.events);
+        self.carry_out(effects);
+        self.revive_threads();
+        if !events.is_empty() {
+            self.clone()
+                .crew()
+                .run(Box::new(move || events.iter().for_each(|event| self.tell(event))));
+        }
     }
 }

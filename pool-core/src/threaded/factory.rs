@@ -56,6 +56,12 @@ impl Call {
     pub fn deadline(&self) -> Option<Instant> {
         self.remaining().and_then(|left| Instant::now().checked_add(left))
     }
+
+    /// The pool's threads block signals, so as not to take the program's, and a child process would
+    /// inherit that and ignore `SIGTERM`. Start one inside `spawn`, which runs with none blocked.
+    pub fn with_signals<T>(&self, spawn: impl FnOnce() -> T) -> T {
+        crate::platform::with_signals_unblocked(spawn)
+    }
 }
 
 pub(super) type Check<R> = Box<dyn Fn(&mut R, &Call) -> Result<(), BoxError> + Send + Sync>;

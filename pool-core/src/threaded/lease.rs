@@ -1,14 +1,13 @@
 //! A borrowed resource, and the ways in which its loan ends.
 
 use super::driver::{Driver, Pooled};
-use super::factory::{BoxError, Call, Factory, guarded};
+use super::factory::{Call, Factory, guarded};
+use crate::Error;
 use crate::engine::{Ending, Engine, Fault, Loan, SystemClock, Verdict};
-use crate::{Error, ErrorKind};
-use std::any::Any;
+use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
-use std::{fmt, io};
 
 /// The sole right to one resource. Dropping it releases the resource, or discards it if the thread
 /// is unwinding. It may outlive its pool and move between threads.
@@ -185,7 +184,7 @@ impl<F: Factory> Scope<F> {
     }
 
     #[inline]
-    pub fn finish<T, E: 'static>(self, result: Result<T, E>) -> Result<T, E> {
+    pub fn finish<T, E: fmt::Debug>(self, result: Result<T, E>) -> Result<T, E> {
         let ending = result.as_ref().map_or_else(|error| ending_for(error), |_| Ending::Clean);
         // SAFETY: the loan is from a pool of `F`, and the body's borrow has ended.
         unsafe { Lease::<F>::end_raw(ManuallyDrop::new(self).0.loan, ending) };
@@ -200,21 +199,25 @@ impl<F: Factory> Drop for Scope<F> {
     }
 }
 
-/// A body that timed out may have left a reply on its way, which no `reset` can be trusted to drain.
-fn ending_for(error: &dyn Any) -> Ending {
-    type Dynamic = dyn std::error::Error;
-    let error: Option<&Dynamic> = (error.downcast_ref::<io::Error>().map(|it| it as _))
-        .or_else(|| error.downcast_ref::<Error>().map(|it| it as _))
-        .or_else(|| error.downcast_ref::<BoxError>().map(|it| &**it as _))
-        .or_else(|| error.downcast_ref::<Box<Dynamic>>().map(|it| &**it));
-    let is_timeout = |error: &Dynamic| {
-        use io::ErrorKind::{Interrupted, TimedOut, WouldBlock};
-        let kind = error.downcast_ref::<io::Error>().map(io::Error::kind);
-        matches!(kind, Some(TimedOut | WouldBlock | Interrupted))
-            || error
-                .downcast_ref::<Error>()
-                .is_some_and(|it| it.kind() == ErrorKind::AcquireTimeout)
-    };
-    let mut chain = std::iter::successors(error, |error| (*error).source());
-    if chain.any(is_timeout) { Ending::Interrupted } else { Ending::Error }
+/// A body that was cut short may have left a reply on its way, which no `reset` can be trusted to
+/// drain. Rust's timeouts share no type or trait, and a generic error cannot be downcast, but each
+/// names itself in its `Debug` form however it is wrapped. A false match only costs a new resource.
+#[cold]
+fn ending_for(error: &dyn fmt::Debug) -> Ending {
+    const SIGNS: [&str; 8] = [
+        "timeout",
+        "timedout",
+        "elapsed",
+        "deadline",
+        "wouldblock",
+        "interrupt",
+        "cancel",
+        "abort",
+    ];
+    let mut text = format!("{error:?}").to_lowercase();
+    text.retain(char::is_alphabetic);
+    // An `anyhow` error shows a socket's timeout by its message alone.
+    let is_cut_short =
+        SIGNS.iter().chain(&["temporarilyunavailable"]).any(|sign| text.contains(sign));
+    if is_cut_short { Ending::Interrupted } else { Ending::Error }
 }

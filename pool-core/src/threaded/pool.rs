@@ -2,7 +2,6 @@
 
 use super::borrowing::{Acquire, Source, borrowing_methods};
 use super::builder::Builder;
-use super::crew::is_crew_thread;
 use super::driver::{Driver, Waiter};
 use super::factory::{Factory, Optional};
 use super::lease::Lease;
@@ -29,9 +28,7 @@ struct Owner<F: Factory>(Arc<Driver<F>>);
 
 impl<F: Factory> Drop for Owner<F> {
     fn drop(&mut self) {
-        if is_crew_thread() || self.0.engine.is_closed() {
-            self.0.begin_close();
-        } else {
+        if !self.0.engine.is_closed() {
             self.0.close(CloseWait::Destroys, DROP_PATIENCE.into());
         }
     }
@@ -74,6 +71,7 @@ impl<F: Factory> Pool<F> {
         let (driver, mailbox) = (self.driver(), Waiter::default());
         let ticket =
             driver.drive(|engine, fx| engine.open(timeout.into(), || mailbox.clone(), fx))?;
+        driver.revive_threads();
         match ticket.map(|ticket| driver.wait(ticket, &mailbox)) {
             Some(Outcome::Failed(error)) => Err(error),
             _ => Ok(()),
@@ -117,7 +115,8 @@ impl<F: Factory> Pool<F> {
     }
 
     /// Fails the waiters, destroys the idle resources, and waits up to 30 s for the rest. A later
-    /// release destroys its resource. It can be repeated, and a closed pool stays closed.
+    /// release destroys its resource. It can be repeated, and a closed pool stays closed. On one of
+    /// the pool's own threads it waits for nothing.
     pub fn close(&self) -> CloseReport {
         self.close_within(Timeout::Default)
     }
@@ -128,13 +127,9 @@ impl<F: Factory> Pool<F> {
     }
 
     /// Closes the pool and waits for the hooks that are running, each up to its timeout, but not for
-    /// leases. From inside a hook it waits for nothing.
+    /// leases.
     pub fn close_without_leases(&self) {
-        if is_crew_thread() {
-            self.driver().begin_close();
-        } else {
-            self.driver().close(CloseWait::Hooks, Timeout::Default);
-        }
+        self.driver().close(CloseWait::Hooks, Timeout::Default);
     }
 
     /// Whether the pool has been closed.

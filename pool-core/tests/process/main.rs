@@ -11,6 +11,8 @@ fn main() {
         ($($test:path),* $(,)?) => { [$((stringify!($test), $test as fn())),*] };
     }
     let tests = named![
+        // First, before there are any stacks to reuse.
+        footprint::a_pool_recovers_after_the_system_refuses_it_threads,
         footprint::memory_follows_use,
         footprint::an_uncontended_loan_allocates_nothing,
         footprint::an_empty_pool_holds_no_thread,

@@ -91,22 +91,56 @@ fn a_suspend_makes_idle_resources_suspect() {
     sim.scope(Ending::Clean);
     check(&mut sim, "calls.validate=0");
     sim.sleep(secs(1));
-    sim.engine.clock().slept.set(secs(3600));
+    sim.engine.clock().slept.set(secs(2));
     sim.scope(Ending::Clean);
     check(&mut sim, "calls.validate=1");
 }
 
 #[test]
-fn try_acquire_gets_a_resource_that_must_always_be_validated() {
-    let mut sim = Sim::with("validate_after_ms=0", &[(Hook::Validate, &[OK])]);
-    sim.warm(1);
-    assert_eq!(sim.try_acquire(), None);
-    sim.sleep(ms(500));
-    assert_eq!(sim.try_acquire(), None, "that validation is too old");
-    sim.sleep(ms(499));
-    let holder = sim.try_acquire().unwrap();
-    sim.end(holder, Ending::Clean, true);
-    assert_eq!(sim.try_acquire(), None, "a validation is good for one loan");
+fn time_spent_suspended_counts_towards_every_age() {
+    for limit in ["max_lifetime_ms=none", "idle_timeout_ms=none"] {
+        let mut sim = Sim::with(limit, &[]);
+        sim.sleep(secs(3600));
+        sim.warm(1);
+        sim.sleep(secs(1));
+        sim.engine.clock().slept.set(secs(60));
+        assert_eq!(sim.scope(Ending::Clean), 1);
+        sim.sleep(secs(1));
+        sim.engine.clock().slept.set(secs(3000));
+        assert_eq!(sim.scope(Ending::Clean), 2);
+    }
+}
+
+#[test]
+fn try_acquire_that_is_called_seldom_gets_a_resource_that_was_just_validated() {
+    for settings in ["", "validate_after_ms=0"] {
+        let mut sim = Sim::with(settings, &[(Hook::Validate, &[OK])]);
+        sim.warm(1);
+        sim.sleep(secs(1));
+        assert_eq!(sim.try_acquire(), None);
+        sim.sleep(secs(4));
+        let holder = sim.try_acquire().unwrap();
+        sim.end(holder, Ending::Clean, true);
+        sim.sleep(secs(4));
+        check(&mut sim, "calls.validate>=9 calls.validate<=10");
+
+        assert_eq!(sim.try_acquire(), None);
+        sim.sleep(secs(100));
+        check(&mut sim, "calls.validate>=74 calls.validate<=75");
+        assert_eq!(sim.try_acquire(), None, "the pool had given up on it");
+    }
+}
+
+#[test]
+fn fifo_order_validates_only_a_few_at_a_time() {
+    let mut sim =
+        Sim::with("idle_order=fifo max_size=100", &[(Hook::Validate, &[OK.after(ms(50))])]);
+    sim.warm(100);
+    sim.sleep(secs(1));
+    for _ in 0..100 {
+        sim.scope(Ending::Clean);
+    }
+    check(&mut sim, "calls.validate=9");
 }
 
 #[test]

@@ -43,6 +43,10 @@ async fn a_cancelled_body_discards_its_resource() {
         assert!(timeout(ms(5), stalled).await.is_err());
     }
     assert_eq!(peek().await, 2);
+    let stall =
+        async |_: &mut u64| Ok::<(), BoxError>(timeout(ms(1), std::future::pending()).await?);
+    assert!(pool.with_async(stall).await.is_err());
+    assert_eq!(peek().await, 3);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]

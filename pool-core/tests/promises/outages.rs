@@ -197,3 +197,85 @@ fn each_kind_of_close_waits_for_its_own_things() {
         assert_eq!((sim.outstanding(closer), sim.since(began)), expected);
     }
 }
+
+#[test]
+fn a_hung_retry_does_not_block_the_next() {
+    for timeout in [ms(300), secs(30)] {
+        let mut sim = Sim::with("", &[(Hook::Create, &[FAIL, HANG, OK])]);
+        for _ in 0..11 {
+            sim.start(timeout.into(), 0);
+            sim.sleep(ms(100));
+        }
+        check(&mut sim, "created>=1");
+    }
+}
+
+#[test]
+fn a_new_caller_does_not_inherit_a_hung_create() {
+    let mut sim = Sim::with("", &[(Hook::Create, &[OK, HANG, OK])]);
+    let (holder, _) = sim.acquire();
+    let served_otherwise = sim.request(task());
+    sim.release(holder, Ending::Clean);
+    assert_eq!(sim.outcome(served_otherwise).unwrap(), 1);
+    sim.sleep(secs(1));
+    let began = sim.now();
+    assert_eq!((sim.acquire().1, sim.now()), (3, began));
+}
+
+#[test]
+fn a_new_caller_does_count_on_a_create_that_is_as_slow_as_usual() {
+    let mut sim = Sim::with("", &[(Hook::Create, &[OK.after(secs(3))])]);
+    sim.acquire();
+    assert_eq!(sim.try_acquire(), None);
+    sim.sleep(secs(2));
+    assert_eq!(sim.acquire().1, 2);
+    check(&mut sim, "calls.create=2");
+}
+
+#[test]
+fn a_caller_is_not_left_with_a_hung_create_when_its_own_serves_another() {
+    for in_outage in [false, true] {
+        let mut sim = Sim::with("", &[]);
+        if in_outage {
+            open_breaker(&mut sim);
+            sim.sleep(ms(250));
+        }
+        sim.fake.script(Hook::Create, [HANG, OK]);
+        sim.request(task());
+        sim.sleep(if in_outage { ms(250) } else { secs(1) });
+        let began = sim.now();
+        sim.acquire();
+        assert_eq!(sim.now(), began);
+    }
+}
+
+#[test]
+fn open_and_try_acquire_get_past_a_hung_create() {
+    for settings in ["", "min_size=1"] {
+        let mut sim = Sim::with(settings, &[(Hook::Create, &[HANG, OK])]);
+        let [first, second] = [(); 2].map(|()| {
+            let opener = sim.start_open(ms(100).into());
+            sim.outcome(opener).is_ok()
+        });
+        assert!(!first && second);
+    }
+    let mut sim = Sim::with("", &[(Hook::Create, &[HANG, OK])]);
+    for _ in 0..2 {
+        assert_eq!(sim.try_acquire(), None);
+        sim.sleep(secs(1));
+    }
+    assert!(sim.try_acquire().is_some());
+}
+
+#[test]
+fn a_failure_from_hours_ago_fails_nobody_until_it_is_confirmed() {
+    for (behaviour, served) in [(OK, 10), (FAIL, 0)] {
+        let mut sim = Sim::with("", &[]);
+        open_breaker(&mut sim);
+        sim.fake.script(Hook::Create, [behaviour.after(ms(20))]);
+        sim.sleep(secs(3000));
+        let (began, callers) = (sim.now(), [(); 10].map(|()| sim.request(task())));
+        assert_eq!(callers.iter().filter(|&&it| sim.outcome(it).is_ok()).count(), served);
+        assert!((ms(20)..ms(100)).contains(&sim.since(began)));
+    }
+}

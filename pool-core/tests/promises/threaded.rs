@@ -4,7 +4,7 @@ use crate::fake::{Boom, FAIL, OK, REFUSE, ms, secs};
 use crate::script::{Stage, check, end_whole, wait_until};
 use crate::threaded_stage::Threads;
 use millpond::{Acquire, BoxError, Call, ErrorKind, Factory, Hook, Pool, WeakPool};
-use std::io::Read;
+use std::io::{self, Read};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -63,16 +63,46 @@ fn unwinding_discards_the_resource() {
 }
 
 #[test]
-fn a_timeout_deep_in_an_error_chain_discards_the_resource() {
+fn a_timeout_discards_the_resource_however_it_is_wrapped() {
     #[derive(Debug, thiserror::Error)]
-    #[error("query failed")]
-    struct Query(#[source] std::io::Error);
+    enum Failure {
+        #[error("query failed")]
+        Query(#[from] io::Error),
+        #[error(transparent)]
+        Pool(#[from] millpond::Error),
+    }
 
     let pool = Pool::builder(counting()).reset(|_, _| Ok::<_, Boom>(())).build().unwrap();
-    for (kind, next) in [(std::io::ErrorKind::NotFound, 1), (std::io::ErrorKind::TimedOut, 2)] {
-        assert!(pool.with(|_| Err::<(), BoxError>(Query(kind.into()).into())).is_err());
+    for (kind, next) in
+        [(io::ErrorKind::NotFound, 1), (io::ErrorKind::TimedOut, 4), (io::ErrorKind::WouldBlock, 7)]
+    {
+        assert!(pool.with(|_| Err::<(), io::Error>(kind.into())).is_err());
+        assert!(pool.with(|_| Err::<(), _>(Failure::Query(kind.into()))).is_err());
+        assert!(pool.with(|_| Err::<(), BoxError>(Failure::Query(kind.into()).into())).is_err());
         assert_eq!(*pool.acquire().unwrap(), next);
     }
+}
+
+#[test]
+fn a_hook_that_closes_its_own_pool_does_not_wait_for_itself() {
+    let (own, (report, reported)) = (Arc::new(OnceLock::<WeakPool<_>>::new()), mpsc::channel());
+    let handle = own.clone();
+    let validate = move |_: &mut u64, _: &Call| {
+        report.send(own.get().unwrap().upgrade().unwrap().close_within(None).outstanding)
+    };
+    let pool = Pool::builder(counting()).validate_after(ms(0)).validate(validate).build().unwrap();
+    assert!(handle.set(pool.downgrade()).is_ok());
+    assert_eq!(pool.acquire().unwrap_err().kind(), ErrorKind::PoolClosed);
+    assert_eq!(reported.recv_timeout(secs(10)), Ok(1));
+}
+
+#[test]
+fn a_process_started_by_a_hook_can_be_given_its_signals() {
+    let mut command = std::process::Command::new("grep");
+    command.args(["SigBlk", "/proc/self/status"]);
+    let command = Mutex::new(command);
+    let pool = Pool::new(move |call: &Call| call.with_signals(|| command.lock().unwrap().output()));
+    assert_eq!(pool.acquire().unwrap().stdout, b"SigBlk:\t0000000000000000\n");
 }
 
 struct Panicky(AtomicU64);
@@ -202,8 +232,8 @@ fn a_lease_outlives_its_pool_and_is_destroyed_on_another_thread() {
     assert!((0..10_000).any(is_destroyed));
 }
 
-#[test]
-fn a_listener_that_blocks_the_timer_makes_no_waiter_late() {
+#[tokio::test]
+async fn a_listener_that_blocks_makes_no_waiter_late() {
     let (unblock, blocked) = mpsc::channel::<()>();
     let blocked = Mutex::new(blocked);
     let pool = Pool::builder(counting())
@@ -216,7 +246,7 @@ fn a_listener_that_blocks_the_timer_makes_no_waiter_late() {
     while pool.stats().leaks == 0 {
         thread::sleep(ms(1));
     }
-    let error = pool.acquire_with(Acquire::new().timeout(ms(10))).unwrap_err();
+    let error = pool.acquire_async_with(Acquire::new().timeout(ms(10))).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::AcquireTimeout);
     drop(unblock);
 }

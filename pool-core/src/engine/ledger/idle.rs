@@ -1,6 +1,7 @@
 //! Where idle resources wait, and whether one is fit to lend.
 
 use super::resources::State;
+use super::supply::IN_BACKGROUND;
 use super::{Ledger, Step};
 use crate::engine::slots::{Phase, Terms};
 use crate::engine::{SlotId, Span, Tick};
@@ -10,7 +11,7 @@ use crate::options::IdleOrder;
 /// Bounds the work of cooling every slot. Beyond this many busy threads, some go through the ledger.
 const MOST_HOT: usize = 128;
 /// How long a passed validation lets `try_acquire` skip the next, which it could never wait for.
-const VOUCHED_FOR: Span = Span::millis(500);
+pub(super) const VOUCHED_FOR: Span = Span::millis(500);
 const SUSPEND_SIZED_JUMP: Span = Span::secs(1);
 
 impl<W: Clone> Ledger<W> {
@@ -81,11 +82,15 @@ impl<W: Clone> Ledger<W> {
     }
 
     /// The monotonic clocks stop while a machine sleeps, though its connections go on ageing.
-    fn notice_suspend(&mut self, step: &mut Step<'_, W>) {
+    #[inline]
+    pub(super) fn notice_suspend(&mut self, step: &mut Step<'_, W>) {
         let offset = step.wall_offset();
-        let before = self.wall_offset.replace(offset);
-        if before.is_some_and(|before| before.abs_diff(offset) > SUSPEND_SIZED_JUMP.0) {
+        let jump = offset.saturating_sub(self.wall_offset.replace(offset).unwrap_or(offset));
+        if jump > SUSPEND_SIZED_JUMP.0 as i64 {
+            self.cool_all(step);
+            self.resources.age_all(Span(jump as u64));
             self.suspect_idle(step);
+            self.sweep_by(step.earliest(), step);
         }
     }
 
@@ -95,9 +100,7 @@ impl<W: Clone> Ledger<W> {
         if self.hot.is_empty() && self.shelf.len() == 0 {
             return None;
         }
-        if self.charter.hooks.validate {
-            self.notice_suspend(step);
-        }
+        self.notice_suspend(step);
         while let Some(id) = self.hot.pop_back() {
             if self.cool(id) && !self.retire_if_stale(id, step) {
                 if !self.needs_validation(id, step) {
@@ -123,13 +126,16 @@ impl<W: Clone> Ledger<W> {
         if self.charter.options.idle_order == IdleOrder::Fifo
             && let Some(oldest) = self.fresh_on_shelf(IdleOrder::Fifo, step)
         {
-            self.shelf.remove(oldest);
             if !self.needs_validation(oldest, step) {
+                self.shelf.remove(oldest);
                 self.shelve(newest, step);
                 return Some(oldest);
             }
             // It keeps its turn for a later caller, so that this one need not wait.
-            self.start_validation(oldest, false, step);
+            if self.resources.count(State::Validating) < IN_BACKGROUND {
+                self.shelf.remove(oldest);
+                self.start_validation(oldest, false, step);
+            }
         }
         Some(newest)
     }
@@ -177,7 +183,7 @@ impl<W: Clone> Ledger<W> {
             loans: self.charter.options.max_uses as u64 - entry.uses - 1,
             contested: self.overtaking_until.is_some(),
         });
-        entry.slot.remember(self.charter.id);
+        entry.slot.remember();
         self.resources.set_state(id, State::Hot);
         self.hot.push_back(id);
         self.sweep_by(expires, step);

@@ -35,9 +35,16 @@ impl<W: Clone> Ledger<W> {
 
     pub fn created(&mut self, job: Job, result: Result<Created, Fault>, step: &mut Step<'_, W>) {
         let id = job.slot();
+        let began = self.resources[id].hook_at;
         let in_time = self.end_job(&job, step);
+        if in_time {
+            self.supply.last_create_took = step.now() - began;
+        }
         match result {
-            Ok(created) => self.welcome(id, created, step),
+            Ok(created) => {
+                self.doubt_creates_overtaken_by(began, step);
+                self.welcome(id, created, step);
+            }
             Err(fault) if in_time => {
                 self.fail_trial(id, Hook::Create, fault, step);
                 self.resources.remove(id);
@@ -52,6 +59,7 @@ impl<W: Clone> Ledger<W> {
 
     fn welcome(&mut self, id: SlotId, created: Created, step: &mut Step<'_, W>) {
         let now = step.now();
+        self.notice_suspend(step);
         let Span(lifetime) = self.charter.options.max_lifetime;
         let entry = &mut self.resources[id];
         let took = now - entry.born;
@@ -59,9 +67,6 @@ impl<W: Clone> Ledger<W> {
         (entry.born, entry.used_at, entry.resets) = (now, now, created.resets);
         if lifetime < Span::FOREVER.0 {
             entry.expires = now + Span(lifetime - self.jitter.u64(0..=lifetime / 4));
-        }
-        if self.charter.hooks.validate && self.wall_offset.is_none() {
-            self.wall_offset = Some(step.wall_offset());
         }
         self.trust(id, now);
         self.report_create(id, took, step);
@@ -134,11 +139,16 @@ impl<W: Clone> Ledger<W> {
             Hook::Abort => self.aborted(id, step),
             _ => {
                 self.report_destroy(id, step);
-                self.resources.set_state(id, State::Destroyed);
-                if !self.resources[id].aborting {
-                    self.resources.remove(id);
-                }
+                self.forget(id);
             }
+        }
+    }
+
+    /// Frees a slot, once any `abort` that is running on it has ended.
+    pub(super) fn forget(&mut self, id: SlotId) {
+        self.resources.set_state(id, State::Destroyed);
+        if !self.resources[id].aborting {
+            self.resources.remove(id);
         }
     }
 

@@ -33,6 +33,7 @@ impl<W: Clone> Ledger<W> {
             Some(earlier) => (earlier.arrival, earlier.deadline),
             None => (self.waiters.arrive(now), now + timeout),
         };
+        self.doubt_orphans(step);
         if self.breaker.is_open() {
             self.admit_past_breaker(step)?;
         }
@@ -51,8 +52,12 @@ impl<W: Clone> Ledger<W> {
         step: &mut Step<'_, W>,
     ) -> Result<Option<Loan>, Error> {
         let loan = self.lend_at_once(&identify(*borrower), false, step)?;
-        if loan.is_none() && self.waiters.queued() == 0 {
+        if loan.is_some() {
+            self.supply.poller = None;
+        } else if self.waiters.queued() == 0 {
+            self.doubt_orphans(step);
             self.supply_for(1, step);
+            self.expect_poller(step);
         }
         Ok(loan)
     }
@@ -76,7 +81,7 @@ impl<W: Clone> Ledger<W> {
             return Ok(None);
         }
         Ok(self.take_ready(can_wait, step).map(|id| {
-            self.resources[id].slot.remember(self.charter.id);
+            self.resources[id].slot.remember();
             self.lend(id, borrower, step)
         }))
     }
@@ -191,9 +196,12 @@ impl<W: Clone> Ledger<W> {
     }
 
     pub(super) fn give_up(&mut self, index: u32, step: &mut Step<'_, W>) -> Waiter<W> {
+        let was_first = self.waiters.first() == Some(index);
         let waiter = self.dequeue(index, step);
-        if waiter.goal == Goal::Loan {
-            self.supply.stop_counting_beyond(self.waiters.queued());
+        if !matches!(waiter.goal, Goal::Close(_)) {
+            // The first in the queue was counting on the oldest job, whoever else is waiting.
+            let others = self.supply.counted().saturating_sub(was_first.into());
+            self.supply.stop_counting_beyond(others.min(self.waiters.queued()));
         }
         waiter
     }

@@ -10,6 +10,8 @@ mod idle;
 mod jobs;
 mod lending;
 mod lifecycle;
+mod outages;
+mod polling;
 mod resources;
 mod returns;
 mod step;

@@ -1,8 +1,8 @@
 //! The ledger's record of each resource, and how many are in each state.
 
 use crate::engine::ordered::growth;
-use crate::engine::slots::{PoolId, Slot, SlotId};
-use crate::engine::{Tick, arena};
+use crate::engine::slots::{PoolId, Slot, SlotId, arena};
+use crate::engine::{Span, Tick};
 use crate::event::Reason;
 use slab::Slab;
 use std::ops::{Index, IndexMut};
@@ -175,6 +175,24 @@ impl Resources {
     #[inline]
     pub fn unstuck(&self) -> usize {
         self.total() - self.stuck
+    }
+
+    /// For time that passed while the clocks stood still.
+    pub fn age_all(&mut self, by: Span) {
+        let earlier = |tick: Tick| Tick(tick.0.saturating_sub(by.0));
+        for (_, entry) in &mut self.entries {
+            entry.used_at = earlier(entry.used_at);
+            if entry.expires != Tick::NEVER {
+                entry.expires = earlier(entry.expires);
+            }
+        }
+    }
+
+    /// So that a pool that was once huge does not pay for it in every sweep.
+    pub fn shrink(&mut self) {
+        if self.entries.len() < self.entries.capacity() / 8 {
+            self.entries.shrink_to_fit();
+        }
     }
 
     pub fn last_serial(&self) -> u64 {

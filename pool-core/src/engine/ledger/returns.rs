@@ -123,7 +123,9 @@ impl<W: Clone> Ledger<W> {
         self.resources[id].leak_reported = false;
         self.end_trial(id);
         // By way of the shelf, since it keeps its old stamps and may have gone stale on the way.
-        if !self.retire_if_stale(id, step) {
+        if self.resources[id].is_stuck() {
+            self.retire(id, Reason::HookTimeout, step);
+        } else if !self.retire_if_stale(id, step) {
             self.shelve(id, step);
         }
     }
@@ -132,7 +134,7 @@ impl<W: Clone> Ledger<W> {
         let id = self.receive(&returning);
         self.report_leak(id, returning.lent_at, true, step);
         self.end_trial(id);
-        self.resources.remove(id);
+        self.forget(id);
     }
 }
 

@@ -4,16 +4,18 @@ use super::resources::State;
 use super::waiters::Goal;
 use super::{Ledger, Step};
 use crate::engine::{SlotId, Span, Tick};
-use crate::error::{Error, Fault};
 use crate::event::Hook;
 use crate::options::IdleOrder;
 use std::collections::{BTreeSet, VecDeque};
 
 /// How many suspects are validated at once beyond those that callers are waiting for.
 const SIDE_BY_SIDE: usize = 64;
-const IN_BACKGROUND: usize = 8;
-/// With the breaker open, callers still queue if a sound lease came back this recently.
-const STILL_COMING_BACK: Span = Span::secs(1);
+pub(super) const IN_BACKGROUND: usize = 8;
+
+/// A job is presumed hung after this long, or four times as long as the last create took.
+const LEAST_PATIENCE: Span = Span::secs(1);
+/// An open breaker that has not been probed for this long says little about the present.
+const OLD_NEWS: Span = Span::secs(5);
 
 #[derive(Default)]
 pub(super) struct Supply {
@@ -22,16 +24,21 @@ pub(super) struct Supply {
     validations: BTreeSet<(Tick, SlotId)>,
     /// A validation has failed, so the suspects' are likely to as well, and creates start beside them.
     pub validations_failing: bool,
-    on_trial: usize,
+    pub on_trial: usize,
     /// The one create that is being retried, until it has passed or failed.
-    retry: Option<SlotId>,
+    pub retry: Option<SlotId>,
     /// Idle resources that were due their periodic validation at the last sweep.
     pub due: VecDeque<SlotId>,
+    pub last_create_took: Span,
+    /// Until then callers queue behind a probe, since the failure that opened the breaker is old news.
+    pub benefit_of_doubt: Tick,
+    /// A `try_acquire` got nothing: when to validate a resource for its next try, and how many more times.
+    pub poller: Option<(Tick, u32)>,
 }
 
 impl Supply {
     #[inline]
-    fn counted(&self) -> usize {
+    pub fn counted(&self) -> usize {
         self.creates.len() + self.validations.len()
     }
 
@@ -44,14 +51,23 @@ impl Supply {
         self.validations.remove(&(began, id));
     }
 
-    /// The oldest jobs go first: they are the likeliest to have hung.
-    pub fn stop_counting_beyond(&mut self, waiting: usize) {
-        while self.counted() > waiting {
-            let oldest = self.creates.first().into_iter().chain(self.validations.first()).min();
-            let &(began, id) = oldest.expect("some are counted");
+    fn patience(&self) -> Span {
+        LEAST_PATIENCE.max(Span(self.last_create_took.0.saturating_mul(4)))
+    }
+
+    /// Stops counting on the oldest jobs, the likeliest to have hung, for as long as `doubts` says to.
+    fn stop_counting_while(&mut self, doubts: impl Fn(&Self, Tick) -> bool) {
+        while let Some(&(began, id)) =
+            self.creates.first().into_iter().chain(self.validations.first()).min()
+            && doubts(self, began)
+        {
             self.stop_counting(id, began);
             self.retry.take_if(|retry| *retry == id);
         }
+    }
+
+    pub fn stop_counting_beyond(&mut self, waiting: usize) {
+        self.stop_counting_while(|supply, _| supply.counted() > waiting);
     }
 }
 
@@ -68,6 +84,27 @@ impl<W: Clone> Ledger<W> {
         while self.has_room() && self.is_short(callers) && self.may_create(step) {
             self.begin_attempt(callers, step);
         }
+    }
+
+    /// A new caller must not inherit a hung job whose own caller was served by something else.
+    #[inline]
+    pub(super) fn doubt_orphans(&mut self, step: &mut Step<'_, W>) {
+        let waiting = self.waiters.queued();
+        if self.supply.counted() > waiting {
+            let now = step.now();
+            self.supply.stop_counting_while(|it, began| {
+                it.counted() > waiting && now - began >= it.patience()
+            });
+        }
+    }
+
+    /// A create that began then has succeeded. Older jobs have probably hung if they are far slower,
+    /// or date from an outage.
+    pub(super) fn doubt_creates_overtaken_by(&mut self, later: Tick, step: &mut Step<'_, W>) {
+        let (now, in_outage) = (step.now(), self.breaker.is_failing());
+        self.supply.stop_counting_while(|it, began| {
+            began < later && (in_outage || now - began >= it.patience())
+        });
     }
 
     fn validate_for(&mut self, callers: usize, step: &mut Step<'_, W>) {
@@ -110,8 +147,16 @@ impl<W: Clone> Ledger<W> {
     /// The size that the pool keeps unprompted.
     #[inline]
     pub(super) fn floor(&self) -> usize {
-        let opening = self.waiters.has_watchers() && self.waiters.watching(Goal::Open).is_some();
-        if self.charter.is_closed() { 0 } else { self.limits.min_size.max(opening.into()) }
+        if self.charter.is_closed() { 0 } else { self.limits.min_size }
+    }
+
+    /// Whether an `open` is waiting with no create to count on.
+    #[inline]
+    fn is_opening_in_vain(&self) -> bool {
+        self.waiters.has_watchers()
+            && self.waiters.watching(Goal::Open).is_some()
+            && self.resources.live() < self.limits.min_size.max(1)
+            && self.supply.creates.is_empty()
     }
 
     #[inline]
@@ -121,6 +166,7 @@ impl<W: Clone> Ledger<W> {
             if supply.validations_failing { supply.creates.len() } else { supply.counted() };
         callers > coming
             || self.resources.live() + self.resources.count(State::Creating) < self.floor()
+            || self.is_opening_in_vain()
     }
 
     pub(super) fn attempts(&self) -> usize {
@@ -134,12 +180,13 @@ impl<W: Clone> Ledger<W> {
         if !self.breaker.is_failing() {
             return true;
         }
-        if self.supply.retry.is_some() && !self.breaker.is_open() {
-            return false;
+        let mut due = self.breaker.retry_at;
+        if let Some(retry) = self.supply.retry.filter(|_| !self.breaker.is_open()) {
+            due = due.max(self.resources[retry].born + self.supply.patience());
         }
-        let is_due = step.now() >= self.breaker.retry_at;
+        let is_due = step.now() >= due;
         if !is_due {
-            self.tick_by(self.breaker.retry_at, step);
+            self.tick_by(due, step);
         }
         is_due
     }
@@ -148,90 +195,19 @@ impl<W: Clone> Ledger<W> {
         let now = step.now();
         let id = self.resources.begin(self.charter.id, self.breaker.round, now);
         if self.breaker.is_failing() {
+            if now - self.breaker.retry_at >= OLD_NEWS {
+                self.supply.benefit_of_doubt = now + LEAST_PATIENCE;
+            }
             self.breaker.retrying(now);
             self.supply.retry = Some(id);
         }
         // Nobody waits for a probe that they did not start.
-        if !self.breaker.is_open() || callers > self.supply.creates.len() {
+        if !self.breaker.is_open()
+            || callers > self.supply.creates.len()
+            || self.is_opening_in_vain()
+        {
             self.supply.creates.insert((now, id));
         }
         self.start_job(id, Hook::Create, step);
-    }
-
-    pub(super) fn begin_trial(&mut self, id: SlotId) {
-        self.resources[id].on_trial = true;
-        self.supply.on_trial += 1;
-    }
-
-    /// Ends an attempt with no verdict.
-    pub(super) fn end_trial(&mut self, id: SlotId) {
-        self.supply.on_trial -= usize::from(std::mem::take(&mut self.resources[id].on_trial));
-        self.supply.retry.take_if(|retry| *retry == id);
-    }
-
-    pub(super) fn pass_trial(&mut self, id: SlotId, step: &mut Step<'_, W>) {
-        self.end_trial(id);
-        let was_open = self.breaker.is_open();
-        step.effects.spent.extend(self.breaker.succeed());
-        if was_open {
-            self.report_breaker(step);
-        }
-    }
-
-    /// A create has failed, or its resource was rejected before its first loan.
-    pub(super) fn fail_trial(
-        &mut self,
-        id: SlotId,
-        hook: Hook,
-        fault: Fault,
-        step: &mut Step<'_, W>,
-    ) {
-        self.end_trial(id);
-        self.totals.create_failures += 1;
-        let (was_open, now) = (self.breaker.is_open(), step.now());
-        let fault = self.report_create_failure(hook, fault, step);
-        step.effects.spent.extend(self.breaker.note(fault, now));
-        self.breaker.fail(self.resources[id].round, hook, now, &mut self.jitter);
-        if self.breaker.is_open() && !was_open {
-            self.report_breaker(step);
-        }
-    }
-
-    /// Whether callers have more to wait for than the creates that are failing.
-    fn is_worth_waiting(&mut self, step: &mut Step<'_, W>) -> bool {
-        let hope_ends = self.last_sound_return + STILL_COMING_BACK;
-        let coming_back = self.resources.count(State::Lent) > 0
-            && self.last_sound_return > self.breaker.failing_since
-            && step.now() < hope_ends;
-        if coming_back {
-            self.tick_by(hope_ends, step);
-        }
-        coming_back || self.resources.live() >= self.limits.max_size
-    }
-
-    /// With the breaker open, a new caller may queue only if there is something for it to wait for.
-    pub(super) fn admit_past_breaker(&mut self, step: &mut Step<'_, W>) -> Result<(), Error> {
-        if step.now() >= self.breaker.retry_at {
-            self.supply.stop_counting_beyond(self.waiters.queued());
-        }
-        let callers = self.waiters.queued() + 1;
-        self.supply_for(callers, step);
-        if callers > self.supply.counted() && !self.is_worth_waiting(step) {
-            return Err(self.unavailable());
-        }
-        Ok(())
-    }
-
-    /// With the breaker open, fails the callers who have nothing to wait for.
-    pub(super) fn shed(&mut self, step: &mut Step<'_, W>) {
-        if self.demand() <= self.supply.counted() || self.is_worth_waiting(step) {
-            return;
-        }
-        let error = self.unavailable();
-        while self.waiters.queued() > self.supply.counted()
-            && let Some(last) = self.waiters.last()
-        {
-            self.fail(last, error.clone(), step);
-        }
     }
 }

@@ -88,7 +88,8 @@ impl<W: Clone> Ledger<W> {
         self.end_overtaking();
         self.serve(step);
         let next_waiter = self.time_out_waiters(step);
-        self.tick_by(next_job.min(next_waiter).min(self.next_sweep), step);
+        let next_refresh = self.refresh_for_poller(step);
+        self.tick_by(next_job.min(next_waiter).min(next_refresh).min(self.next_sweep), step);
     }
 
     fn time_out_waiters(&mut self, step: &mut Step<'_, W>) -> Tick {
@@ -122,6 +123,7 @@ impl<W: Clone> Ledger<W> {
         let now = step.now();
         self.cool_all(step);
         self.waiters.shrink();
+        self.resources.shrink();
         self.supply.due.clear();
 
         // From the least trusted up, so that what stays for `min_size` is the best of them.

@@ -1,6 +1,6 @@
 //! The process-wide store of slots. It grows to the most resources that ever exist at once.
 
-pub(super) use store::{recycle, take};
+pub(in crate::engine) use store::{recycle, take};
 
 #[cfg(not(millpond_loom))]
 mod store {

@@ -1,0 +1,274 @@
+//! The fast path: one cache line for each resource, which changes hands in one atomic step.
+//!
+//! A slot's state word holds a generation, a phase and some flags. While a slot is `HOT`, callers
+//! lend and return it without the ledger. The ledger takes it back by clearing that flag, and does so
+//! to every slot before it lets anyone wait. That one word therefore orders each release against each
+//! new waiter, close and resize: either the release came first and the ledger finds the slot idle, or
+//! the release fails here and goes to the ledger.
+//!
+//! ```text
+//! step     who     change                            ordering  effect
+//! claim    caller  IDLE+HOT -> LENT+HOT, next gen    Acquire   sees the last holder's writes
+//! restore  holder  LENT|RETURNING+HOT -> IDLE+HOT    Release   publishes ours
+//! seize    holder  LENT -> RETURNING                 AcqRel    one release wins, and may run hooks
+//! cool     ledger  clears HOT                        Acquire   sees the last holder's writes
+//! heat     ledger  cold -> IDLE+HOT, next gen        Release   publishes the resource and its terms
+//! lend     ledger  cold -> LENT, next gen            Release   the ledger's own loan
+//! ```
+//!
+//! The other fields are relaxed. `claim` reads its terms between loading the word and swapping it,
+//! and every `heat` starts a generation, so a swap that succeeds has read the right ones.
+//!
+//! Slots are recycled but never freed, and a generation never restarts, so a stale [`Loan`] or hint
+//! always points at a valid slot that refuses it.
+
+pub(super) mod arena;
+mod hints;
+mod loan;
+mod site;
+
+pub(crate) use hints::claim;
+pub(super) use hints::identify;
+pub use loan::{Loan, Returning};
+pub use site::Site;
+
+use super::clock::{Clock, Span, Tick};
+use super::request::Borrower;
+use super::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use super::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use crate::platform::fork_depth;
+use std::ffi::c_char;
+
+const IDLE: u64 = 0;
+const LENT: u64 = 1;
+const RETURNING: u64 = 2;
+const PHASE: u64 = 0b11;
+const HOT: u64 = 1 << 2;
+/// Someone waits, so only a thread may claim, and only until `hot_until` by the precise clock.
+const CONTESTED: u64 = 1 << 3;
+/// The resource has a `reset`.
+const RESETS: u64 = 1 << 4;
+/// A hook must see the resource on its return.
+const INSPECTED: u64 = 1 << 5;
+const TRAITS: u64 = RESETS | INSPECTED;
+/// The remaining 58 bits last 90 years at a loan every 10 ns.
+const GENERATION_SHIFT: u32 = 6;
+
+/// A hint is followed only to a slot returned this recently. Otherwise each thread would keep a
+/// resource of its own alive, and a quiet pool would never shrink.
+pub(super) const WARM: Span = Span::millis(20);
+
+/// A small number for a resource, unique in its pool until that resource is destroyed.
+pub type SlotId = u32;
+
+/// Identifies one pool among all that the process ever makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct PoolId(pub u64);
+
+impl PoolId {
+    pub(super) fn next() -> Self {
+        static LAST: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
+        Self(LAST.fetch_add(1, Relaxed) + 1)
+    }
+
+    /// Differs in a forked child, which so disowns every slot that it inherited.
+    #[inline]
+    fn in_this_process(self) -> u64 {
+        self.0 << u16::BITS | u64::from(fork_depth())
+    }
+}
+
+/// One resource's cache line.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+pub(crate) struct Slot {
+    state: AtomicU64,
+    /// When it was last lent or returned. One field serves both, so a reader that races with a claim
+    /// sees the return just before it, never the start of an older loan.
+    stamp: AtomicU64,
+    hot_until: AtomicU64,
+    owner: AtomicU64,
+    handle: AtomicUsize,
+    file: AtomicPtr<c_char>,
+    line: AtomicU32,
+    holder: AtomicU32,
+    id: AtomicU32,
+    /// The low bits of the generation at which claims stop, for `max_uses`.
+    last_generation: AtomicU32,
+}
+
+/// Where a slot is in its loan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    Idle,
+    Lent,
+    Returning,
+}
+
+/// A slot's state word at one moment.
+#[derive(Clone, Copy)]
+pub(super) struct Seen(u64);
+
+impl Seen {
+    #[inline]
+    pub fn phase(self) -> Phase {
+        match self.0 & PHASE {
+            IDLE => Phase::Idle,
+            LENT => Phase::Lent,
+            _ => Phase::Returning,
+        }
+    }
+
+    #[inline]
+    pub fn generation(self) -> u64 {
+        self.0 >> GENERATION_SHIFT
+    }
+}
+
+/// The terms on which a slot may be lent without the ledger.
+pub(super) struct Terms {
+    pub until: Tick,
+    pub loans: u64,
+    pub contested: bool,
+}
+
+/// The ledger's side. It calls the methods that store to `state` only on a cold slot that no loan is
+/// current for, which nobody else can change.
+impl Slot {
+    pub(super) fn adopt(&self, pool: PoolId, id: SlotId) {
+        self.owner.store(pool.in_this_process(), Relaxed);
+        self.id.store(id, Relaxed);
+    }
+
+    pub(super) fn fill(&self, handle: usize, resets: bool, inspected: bool) {
+        self.handle.store(handle, Relaxed);
+        let traits = if resets { TRAITS } else { u64::from(inspected) * INSPECTED };
+        self.state.store(self.state.load(Relaxed) & !TRAITS | traits, Relaxed);
+    }
+
+    /// Makes every loan stale, and forgets a site that may not outlive its pool.
+    pub(super) fn vacate(&self) {
+        self.advance(IDLE);
+        self.file.store(std::ptr::null_mut(), Relaxed);
+    }
+
+    #[inline]
+    fn advance(&self, flags: u64) -> u64 {
+        let state = self.state.load(Relaxed);
+        let generation = Seen(state).generation() + 1;
+        self.state.store(generation << GENERATION_SHIFT | state & TRAITS | flags, Release);
+        generation
+    }
+
+    /// Returns the generation from which claims count.
+    #[inline]
+    pub(super) fn heat(&self, terms: Terms) -> u64 {
+        let loans = terms.loans.min(u32::MAX.into());
+        let last_generation = Seen(self.state.load(Relaxed)).generation() + 1 + loans;
+        self.last_generation.store(last_generation as u32, Relaxed);
+        self.hot_until.store(terms.until.0, Relaxed);
+        self.advance(IDLE | HOT | if terms.contested { CONTESTED } else { 0 })
+    }
+
+    #[inline]
+    pub(super) fn cool(&self) -> Seen {
+        Seen(self.state.fetch_and(!(HOT | CONTESTED), Acquire))
+    }
+
+    /// `borrower` has been through [`identify`].
+    #[inline]
+    pub(super) fn lend(&'static self, borrower: &Borrower, now: Tick) -> Loan {
+        self.note_holder(borrower.site, borrower.id, now);
+        Loan::new(self, self.advance(LENT))
+    }
+
+    #[inline]
+    fn note_holder(&self, site: Site, id: u32, now: Tick) {
+        self.stamp.store(now.0, Relaxed);
+        self.file.store(site.file.cast_mut(), Relaxed);
+        self.line.store(site.line, Relaxed);
+        self.holder.store(id, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn peek(&self) -> Seen {
+        Seen(self.state.load(Acquire))
+    }
+
+    #[inline]
+    pub(super) fn stamp(&self) -> Tick {
+        Tick(self.stamp.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn id(&self) -> SlotId {
+        self.id.load(Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn handle(&self) -> usize {
+        self.handle.load(Relaxed)
+    }
+
+    pub(super) fn holder(&self) -> u32 {
+        self.holder.load(Relaxed)
+    }
+
+    pub(super) fn site(&self) -> Site {
+        Site { file: self.file.load(Relaxed), line: self.line.load(Relaxed) }
+    }
+
+    #[inline]
+    pub(super) fn is_inherited(&self) -> bool {
+        self.owner.load(Relaxed) as u16 != fork_depth()
+    }
+}
+
+/// The callers' side.
+impl Slot {
+    /// The `claim` step. `holder` is the borrower's id, or its thread's number.
+    #[inline(always)]
+    fn claim(
+        &'static self,
+        pool: PoolId,
+        borrower: &Borrower,
+        holder: u32,
+        clock: &impl Clock,
+    ) -> Option<Loan> {
+        let state = self.state.load(Acquire);
+        let now = match state & (PHASE | HOT | CONTESTED) {
+            flags if flags == IDLE | HOT => clock.coarse(),
+            flags if flags == IDLE | HOT | CONTESTED && borrower.is_thread => clock.now(),
+            _ => return None,
+        };
+        let generation = state >> GENERATION_SHIFT;
+        let fit = self.owner.load(Relaxed) == pool.in_this_process()
+            && now.0 < self.hot_until.load(Relaxed)
+            && now.0 <= self.stamp.load(Relaxed) + WARM.0
+            && generation as u32 != self.last_generation.load(Relaxed);
+        if !fit {
+            return None;
+        }
+        let lent = state + (1 << GENERATION_SHIFT) + LENT;
+        self.state.compare_exchange(state, lent, Acquire, Relaxed).ok()?;
+        self.note_holder(borrower.site, holder, now);
+        Some(Loan::new(self, generation + 1))
+    }
+
+    /// The `restore` step.
+    #[inline(always)]
+    fn restore(&'static self, state: u64, now: Tick) -> bool {
+        self.stamp.store(now.0, Relaxed);
+        self.remember();
+        self.state.compare_exchange(state, state & !PHASE, Release, Relaxed).is_ok()
+    }
+
+    fn is_claimable(&self) -> bool {
+        self.state.load(Relaxed) & (PHASE | HOT) == IDLE | HOT
+    }
+
+    #[inline]
+    fn pool(&self) -> PoolId {
+        PoolId(self.owner.load(Relaxed) >> u16::BITS)
+    }
+}

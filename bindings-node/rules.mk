@@ -57,8 +57,6 @@ faults-node: node-dev servers
 	mkdir -p build/faults
 	$(NODE) tests/databases/node/measure-faults.js > build/faults/node.tsv
 
-# From an empty lib/, so that no removed file is shipped. Packing builds it again.
-dist-node: $(NODE_DEPS)
-	find bindings-node/lib -name '*.js' -delete -o -name '*.d.ts' -delete 2>/dev/null || true
+dist-node: node-dev
 	mkdir -p dist
-	npm pack --silent --pack-destination dist
+	npm pack --silent --ignore-scripts --pack-destination dist

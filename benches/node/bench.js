@@ -43,7 +43,9 @@ async function timeCase(title) {
     return { name, worker, best: Infinity };
   });
   for (let round = 0; round < plan.rounds; round++) {
-    for (const entrant of entrants) {
+    // Some peers take many seconds over a long queue, and no further round would bring them near.
+    const hopeless = 20 * Math.min(...entrants.map(({ best }) => best));
+    for (const entrant of entrants.filter(({ best }) => best <= hopeless)) {
       entrant.worker.postMessage('round');
       const [nanoseconds] = await once(entrant.worker, 'message');
       entrant.best = Math.min(entrant.best, nanoseconds);

@@ -53,6 +53,18 @@ for (const traceBorrows of [undefined, false]) {
   });
 }
 
+test("a timeout's stack shows who was waiting", async (t) => {
+  const { pool } = poolFor(t, { maxSize: 1 });
+  const lease = await pool.acquire();
+  async function handleRequest(options) {
+    await pool.use(assert.fail, { timeoutMs: 1, ...options });
+  }
+  for (const options of [{}, { signal: new AbortController().signal }]) {
+    await assert.rejects(handleRequest(options), { stack: /at async handleRequest/ });
+  }
+  lease.release();
+});
+
 test('events carry their details', async (t) => {
   const error = new Error('boom');
   const options = { name: 'db', warnLeakAfterMs: 20, traceBorrows: true };

@@ -1,7 +1,7 @@
 /** Tells one pool's engine what has happened, and carries out what it answers. */
 import { prepareToMove } from './borrowing';
 import { detached } from './context';
-import { describe, toError } from './errors';
+import { describe, rejection, toError } from './errors';
 import { Listeners } from './events';
 import { type HookCall, startHook } from './hooks';
 import { PoolLease } from './lease';
@@ -93,9 +93,14 @@ export class Driver<T> {
 
   /** The error of an operation that has just failed. Its effects are carried out too. */
   takeFailure(): Error {
-    const error = toError(addon.takeFailure(), this.#thrown);
+    const failure = addon.takeFailure();
+    const cause = this.#causeOf(failure);
     this.carryOut();
-    return error;
+    return toError(failure, cause);
+  }
+
+  #causeOf({ cause }: { cause?: number }): unknown {
+    return cause === undefined ? undefined : this.#thrown.get(cause);
   }
 
   /** Must follow each operation before any user code runs, since all pools share the registers. */
@@ -122,7 +127,7 @@ export class Driver<T> {
     if (timerMs !== undefined) this.timer.set(timerMs);
     for (const { waiter, slot, report, failure } of wakes ?? []) {
       if (failure && this.successor) prepareToMove(this, waiter);
-      if (failure) settle(this, waiter, Promise.reject(toError(failure, this.#thrown)));
+      if (failure) settle(this, waiter, rejection(failure, this.#causeOf(failure)));
       else settle(this, waiter, slot === undefined ? report : new PoolLease(this, slot));
     }
     for (const slot of overdue ?? []) {
@@ -134,7 +139,7 @@ export class Driver<T> {
       if (row.kind === 'timeout' || row.kind === 'leak') {
         this.recordsSites = this.traceBorrows ?? true;
       }
-      const error = row.cause === undefined ? undefined : this.#thrown.get(row.cause);
+      const error = this.#causeOf(row);
       this.#chores.push(() => this.listeners.tell(row, error));
     }
     forgotten?.forEach((id) => this.#thrown.delete(id));

@@ -53,8 +53,15 @@ for (const type of [PoolError, ...Object.values(CLASSES)]) {
   Object.defineProperty(type.prototype, 'name', name);
 }
 
-export function toError({ kind, message, cause }: Failure, thrown?: Map<number, unknown>): Error {
-  return new CLASSES[kind](message, cause === undefined ? {} : { cause: thrown?.get(cause) });
+/** `thrown` is the value that the failure's `cause` stands for. */
+export function toError({ kind, message, cause }: Failure, thrown?: unknown): Error {
+  return new CLASSES[kind](message, cause === undefined ? {} : { cause: thrown });
+}
+
+/** Makes the error once its waiter is chained to it, so that the stack shows who was awaiting. */
+export async function rejection(failure: Failure, thrown: unknown): Promise<never> {
+  await Promise.resolve().then();
+  throw toError(failure, thrown);
 }
 
 /** A value as Node would print it, on one line. */

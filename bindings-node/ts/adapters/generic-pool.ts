@@ -301,3 +301,6 @@ function track(pending: Set<Promise<unknown>>, promise: Promise<unknown>): void 
 export function createPool<T>(factory: Factory<T>, options?: Options): Pool<T> {
   return new Pool(factory, options);
 }
+
+// For compilers that would give generic-pool's whole module as its default.
+export default { createPool, Pool };

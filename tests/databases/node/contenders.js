@@ -1,5 +1,5 @@
 'use strict';
-// Each pool of pg clients behind the same calls. A loan is `{ client, release }`.
+// Each pool of pg clients behind the same calls. A loan is `{ client, release, discard }`.
 const pg = require('pg');
 
 const ignore = () => {};
@@ -17,8 +17,12 @@ async function create() {
   return client;
 }
 
-function byValue(pool, acquire, close) {
-  const lend = (client) => ({ client, release: async () => pool.release(client) });
+function byValue(pool, acquire, close, discard = (client) => pool.destroy(client)) {
+  const lend = (client) => ({
+    client,
+    release: async () => pool.release(client),
+    discard: async () => discard(client),
+  });
   return { acquire: () => acquire().then(lend), close };
 }
 
@@ -26,7 +30,11 @@ const contenders = {
   millpond({ size, timeoutMs, options }) {
     const settings = { maxSize: size, acquireTimeoutMs: timeoutMs, onEvent: ignore, ...options };
     const pool = require('millpond/pg').pool({}, settings);
-    const lend = (lease) => ({ client: lease.resource, release: () => lease.release() });
+    const lend = (lease) => ({
+      client: lease.resource,
+      release: () => lease.release(),
+      discard: () => lease.discard(),
+    });
     return { acquire: () => pool.acquire().then(lend), close: () => pool.close({ timeoutMs: 0 }) };
   },
 
@@ -46,19 +54,24 @@ const contenders = {
   },
 
   tarn({ size, timeoutMs, validating }) {
-    const options = { create, destroy, min: 0, max: size, acquireTimeoutMillis: timeoutMs };
-    const pool = new (require('tarn').Pool)({
-      ...options,
-      ...(validating && { validate: passes }),
-    });
+    // It has no discard, so its users mark a client for `validate` to turn down.
+    const discarded = new WeakSet();
+    const validate = (client) => !discarded.has(client) && (!validating || passes(client));
+    const options = { create, destroy, validate, min: 0, max: size };
+    const pool = new (require('tarn').Pool)({ ...options, acquireTimeoutMillis: timeoutMs });
     const close = () => pool.destroy();
-    return byValue(pool, () => pool.acquire().promise, close);
+    const discard = (client) => discarded.add(client) && pool.release(client);
+    return byValue(pool, () => pool.acquire().promise, close, discard);
   },
 
   pg({ size, timeoutMs }) {
     const pool = new pg.Pool({ max: size, connectionTimeoutMillis: timeoutMs }).on('error', ignore);
     pool.on('connect', (client) => client.on('error', ignore));
-    const lend = (client) => ({ client, release: async () => client.release() });
+    const lend = (client) => ({
+      client,
+      release: async () => client.release(),
+      discard: async () => client.release(true),
+    });
     return { acquire: () => pool.connect().then(lend), close: () => pool.end() };
   },
 };

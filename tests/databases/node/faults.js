@@ -27,7 +27,15 @@ async function playing(pool, play) {
   }
 }
 
-const query = (loan) => loan.client.query('select 1').finally(() => loan.release());
+/** Discards a connection whose query fails, as a careful user would. */
+async function query(loan) {
+  await loan.client.query('select 1').catch(async (error) => {
+    await loan.discard();
+    throw error;
+  });
+  await loan.release();
+}
+
 const ask = (pool) => pool.acquire().then(query);
 
 /** Proves that all of the pool's capacity works at once. */
@@ -84,10 +92,8 @@ exports.quick = {
       let [restarted, lateMs] = [Infinity, undefined];
       async function load() {
         while (lateMs === undefined && performance.now() < restarted + 20_000) {
-          const loan = await pool.acquire().catch(ignore);
-          const isServed = loan && (await succeeds(loan.client.query('select 1')));
+          const isServed = await succeeds(ask(pool));
           if (isServed && performance.now() > restarted) lateMs ??= performance.now() - restarted;
-          await loan?.release();
           await sleep(20);
         }
       }

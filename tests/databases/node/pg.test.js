@@ -90,6 +90,20 @@ test('a session whose set-up cannot be restored is replaced', async (t) => {
   }
 });
 
+test('connect may use another copy of pg', async (t) => {
+  delete require.cache[require.resolve('pg/lib/client')];
+  const OtherClient = require('pg/lib/client');
+  assert.notEqual(OtherClient, Client);
+  const pool = poolFor(t, async () => {
+    const client = new OtherClient();
+    await client.connect();
+    await client.query("set app.tenant = 'ours'");
+    return client;
+  });
+  await send(pool, 'select 1');
+  assert.deepEqual(await ask(pool, 'show app.tenant'), ['ours']);
+});
+
 test('keepSettings names a custom setting that connect sets out of sight', async (t) => {
   const connect = settingUp("select set_config('app' || '.tenant', 'hidden', false)");
   const pool = poolFor(t, connect, { keepSettings: ['app.tenant'] });

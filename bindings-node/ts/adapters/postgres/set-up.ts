@@ -7,40 +7,51 @@ import { Client } from 'pg';
 
 type Query = (this: Client, ...parameters: unknown[]) => unknown;
 
+interface Prototype {
+  query: Query;
+}
+
 /** Other clients are overheard too, and may be busy. */
 const LONGEST_SET_UP = 100_000;
+const CLIENT_FILE = /[\\/]pg[\\/]lib[\\/]client\.js$/;
 
-const prototype = Client.prototype as unknown as { query: Query };
 const listening = new Set<WeakMap<Client, string>>();
-let patch: { original: Query; wrapper: Query } | undefined;
+const patches = new Map<Prototype, { original: Query; wrapper: Query }>();
 
 function overhear(client: Client, query: unknown, values: unknown): void {
   for (const heard of listening) {
     const before = heard.get(client) ?? '';
     if (before.length > LONGEST_SET_UP) continue;
     const config = typeof query === 'string' ? { text: query } : Object(query);
-    const texts = [config.text, config.values, values]
-      .flat()
-      .filter((it) => typeof it === 'string');
-    heard.set(client, [before, ...texts].join('\n'));
+    const parts: unknown[] = [config.text, config.values, values].flat();
+    heard.set(client, [before, ...parts.filter((part) => typeof part === 'string')].join('\n'));
   }
 }
 
-function install(): void {
+/** A program may have several copies of pg, and `connect` may use any. */
+function prototypes(): (Prototype | undefined)[] {
+  const files = Object.keys(require.cache).filter((file) => CLIENT_FILE.test(file));
+  return [Client, ...files.map((file) => require.cache[file]?.exports)].map((it) => it?.prototype);
+}
+
+function install(prototype: Prototype | undefined): void {
+  if (prototype === undefined || patches.has(prototype)) return;
   const original = prototype.query;
   const wrapper: Query = function (...parameters) {
     overhear(this, parameters[0], parameters[1]);
     return original.apply(this, parameters);
   };
-  patch = { original, wrapper };
+  patches.set(prototype, { original, wrapper });
   prototype.query = wrapper;
 }
 
 function uninstall(): void {
-  // If another library has since wrapped ours, ours must stay.
-  if (prototype.query !== patch?.wrapper) return;
-  prototype.query = patch.original;
-  patch = undefined;
+  for (const [prototype, { original, wrapper }] of patches) {
+    // If another library has since wrapped ours, ours must stay.
+    if (prototype.query !== wrapper) continue;
+    prototype.query = original;
+    patches.delete(prototype);
+  }
 }
 
 /** Returns the client, and the text of its queries and their values. */
@@ -48,7 +59,7 @@ export async function overhearing<C extends Client>(
   connect: () => C | PromiseLike<C>,
 ): Promise<[C, string]> {
   const heard = new WeakMap<Client, string>();
-  if (patch === undefined) install();
+  prototypes().forEach(install);
   listening.add(heard);
   try {
     const client = await connect();

@@ -7,8 +7,9 @@ use crate::engine::{Borrower, Clock};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-const POOLS: usize = 256;
-const SPARES: usize = 64;
+// Loom's threads have tiny stacks.
+const POOLS: usize = if cfg!(millpond_loom) { 2 } else { 256 };
+const SPARES: usize = if cfg!(millpond_loom) { 2 } else { 64 };
 
 type Hint = Cell<Option<&'static Slot>>;
 

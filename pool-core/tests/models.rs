@@ -200,13 +200,15 @@ fn two_threads_pass_one_slot_between_them() {
 #[test]
 fn a_claim_against_the_ledger_heating_its_slot() {
     model(1, |world| {
-        let loan = world.hold();
+        world.release(world.hold());
+        // Lent by the ledger, so it returns that way; and this thread has a hint to it.
+        let loan = world.drive(|engine, fx| engine.try_acquire(&THREAD(), fx)).unwrap().unwrap();
         let release = move |world: &World| world.use_and_release(loan);
         beside(world, release, || {
             thread::yield_now();
             world.borrow_once(THREAD());
         });
-        assert_eq!(world.finish().acquired, 2);
+        assert_eq!(world.finish().acquired, 3);
     });
 }
 

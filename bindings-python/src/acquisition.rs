@@ -4,7 +4,7 @@ use crate::bell::Bell;
 use crate::core::Attend;
 use crate::errors::ending;
 use crate::holding::Holding;
-use crate::interpreter::{Exclusive, Strong, call};
+use crate::interpreter::{Exclusive, Strong, allocate, call};
 use crate::lease::{AsyncLease, Held, already_entered};
 use crate::lender::{Ask, Lender, Progress, request, resume};
 use crate::wait::Wait;
@@ -69,7 +69,7 @@ impl Acquisition {
         Self { lender, ask, stage, is_scoped, held: Held::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     fn step<'py>(&self, py: Python<'py>) -> PyResult<Step<'py>> {
         let progress = match self.stage.replace(Stage::Over) {
             Stage::Fresh => request(self.lender.bind(py), &self.ask, None)?,
@@ -84,15 +84,16 @@ impl Acquisition {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver<'py>(&self, py: Python<'py>, holding: Holding) -> PyResult<Step<'py>> {
         Ok(Step::Return(if self.is_scoped.load(Relaxed) {
             self.held.enter(py, holding)?
         } else {
-            Bound::new(py, AsyncLease::new(holding))?.into_any()
+            allocate(py, AsyncLease::new(holding))?.into_any()
         }))
     }
 
+    #[inline(never)]
     fn poll<'py>(&self, py: Python<'py>, mut wait: Wait) -> PyResult<Step<'py>> {
         loop {
             if let Some(outcome) = wait.collect() {
@@ -101,7 +102,7 @@ impl Acquisition {
                     Progress::Queued(again) => wait = again,
                 }
             } else if let Some(future) =
-                wait.listen(Bound::new(py, Bell::new(wait.core.share(py)))?.into_any())
+                wait.listen(allocate(py, Bell::new(wait.core.share(py)))?.into_any())
             {
                 self.stage.replace(Stage::Waiting(wait));
                 return Ok(Step::Yield(future));

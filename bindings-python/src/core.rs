@@ -2,9 +2,9 @@
 
 use crate::bell::Bell;
 use crate::errors::{Raised, raise};
-use crate::interpreter::{Strong, call, call_method, lock};
+use crate::interpreter::{Strong, allocate, call, call_method, lock, without_collecting};
 use crate::job::{Job, Work};
-use crate::records::{self, ResourceRow};
+use crate::records;
 use crate::values::{Converted, Optional, with_value};
 use crate::wait::{Wait, Waiter};
 use millpond::Event;
@@ -78,8 +78,6 @@ struct Chores {
     events: Vec<Event>,
 }
 
-type ChoresRow<'py> = (Vec<Py<PyAny>>, Vec<SlotId>, bool, Vec<Bound<'py, PyTuple>>);
-
 #[inline]
 fn this_thread() -> usize {
     // SAFETY: it has no preconditions.
@@ -107,7 +105,7 @@ impl Core {
     }
 
     /// Who is calling; `None` if that is not a task on this async pool's own loop.
-    #[inline]
+    #[inline(always)]
     pub fn borrower(&self, py: Python<'_>, site: Site) -> PyResult<Option<Borrower>> {
         match self.local().identify.get() {
             None => Ok((!self.is_async).then(|| Borrower::thread(site))),
@@ -274,27 +272,31 @@ impl Core {
         self.local().home.store(if is_here { this_thread() } else { 0 }, Relaxed);
     }
 
-    fn next_job(slf: &Bound<'_, Self>) -> Option<Job> {
-        let job = slf.get().store().jobs.pop_front();
-        job.map(|job| Job::new(slf.py(), slf.clone().into(), Work::Job(job)))
+    fn next_job<'py>(slf: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, Job>>> {
+        let (py, job) = (slf.py(), slf.get().store().jobs.pop_front());
+        job.map(|job| allocate(py, Job::new(py, slf.clone().into(), Work::Job(job)))).transpose()
     }
 
     /// Futures to complete, slots whose hook is overdue, whether the timer has moved, and events.
-    fn take_chores<'py>(&self, py: Python<'py>) -> PyResult<ChoresRow<'py>> {
-        let chores = std::mem::take(&mut self.store().chores);
-        let events = chores.events.into_iter().map(|event| records::event(py, self.name(), event));
-        let events = events.collect::<PyResult<_>>()?;
+    fn take_chores<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let Chores { bells, overdue, timer_moved, events } =
+            std::mem::take(&mut self.store().chores);
+        let chores = without_collecting(py, || {
+            let events = events.into_iter().map(|event| records::event(py, self.name(), event));
+            let bells: Vec<_> = bells.iter().map(|bell| bell.bind(py)).collect();
+            (bells, overdue, timer_moved, events.collect::<PyResult<Vec<_>>>()?).into_pyobject(py)
+        });
         let is_spent = |exception: &mut Arc<Strong>| Arc::strong_count(exception) == 1;
-        let spent: Vec<_> = self.store().exceptions.extract_if(.., is_spent).collect();
-        drop(spent);
-        let bells = chores.bells.iter().map(|bell| bell.clone_ref(py)).collect();
-        Ok((bells, chores.overdue, chores.timer_moved, events))
+        let _spent: Vec<_> = self.store().exceptions.extract_if(.., is_spent).collect();
+        chores
     }
 
     /// The contents of `Store::woken`, flattened.
     fn take_woken<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         let woken = std::mem::take(&mut self.store().woken);
-        PyTuple::new(py, woken.as_flattened().iter().map(|object| object.bind(py)))
+        without_collecting(py, || {
+            PyTuple::new(py, woken.as_flattened().iter().map(|object| object.bind(py)))
+        })
     }
 
     /// Seconds until `tick` is due; `None` if the timer can stop.
@@ -307,11 +309,11 @@ impl Core {
     }
 
     fn stats<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        records::stats(py, self.engine.stats())
+        without_collecting(py, || records::stats(py, self.engine.stats()))
     }
 
-    fn snapshot(&self) -> Vec<ResourceRow> {
-        records::resources(self.engine.snapshot())
+    fn snapshot<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        without_collecting(py, || records::resources(self.engine.snapshot()).into_pyobject(py))
     }
 
     fn resize(

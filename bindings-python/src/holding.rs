@@ -1,9 +1,9 @@
 //! A loan in a caller's hands: the check before it is seen, and each way in which it ends.
 
 use crate::core::{Attend, Core};
-use crate::interpreter::{Strong, call_method, finalize};
+use crate::interpreter::{Strong, allocate, call_method, finalize};
 use crate::job::{Job, Work};
-use millpond::engine::{Ending, Loan, Released, Returning, SystemClock, Verdict};
+use millpond::engine::{Ending, Fault, Loan, Released, Returning, SystemClock, Verdict};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
@@ -43,7 +43,7 @@ impl Holding {
     }
 
     /// Runs `is_broken` on a new loan, and gives nothing if the pool has had to take it back.
-    #[inline]
+    #[inline(always)]
     pub fn vet(mut self, py: Python<'_>, was_waited_for: bool) -> PyResult<Option<Self>> {
         if self.core.get().has_is_broken && !self.passes(py, was_waited_for)? {
             return Ok(None);
@@ -52,29 +52,42 @@ impl Holding {
         Ok(Some(self))
     }
 
+    // Here and in `clean`, only the pool refers to the resource or a hook's error by the time that the
+    // engine is told, since a worker may then let go of them, and the last reference runs `__del__`.
     fn passes(&self, py: Python<'_>, was_waited_for: bool) -> PyResult<bool> {
         let (core, Some(resource)) = (self.core.get(), self.resource(py)) else { return Ok(false) };
         let verdict = call_method(core.driver.bind(py), intern!(py, "vet"), [&resource]);
-        let fault = match &verdict {
+        drop(resource);
+        let (fault, result) = match verdict {
             Ok(failure) if failure.is_none() => {
                 if was_waited_for {
                     core.drive(py, Attend::Now, |engine, fx| engine.approve(self.loan, fx))?;
                 }
                 return Ok(true);
             }
-            Ok(failure) => (!failure.is_instance_of::<PyBool>()).then(|| core.fault(failure)),
-            Err(raised) => Some(core.fault(raised.value(py))),
+            Ok(failure) => (self.breakage(&failure), Ok(false)),
+            Err(raised) => (Some(core.fault(raised.value(py))), Err(raised)),
         };
         core.drive(py, Attend::Now, |engine, effects| engine.reject(self.loan, fault, effects))?;
-        verdict.map(|_| false)
+        result
+    }
+
+    /// What `is_broken` raised, unless it only answered `True`.
+    fn breakage(&self, failure: &Bound<'_, PyAny>) -> Option<Fault> {
+        (!failure.is_instance_of::<PyBool>()).then(|| self.core.get().fault(failure))
     }
 
     /// Ends the loan. If an async `reset` is still running, the result is a coroutine that waits for it.
-    #[inline]
+    #[inline(always)]
     pub fn end<'py>(self, py: Python<'py>, ending: Ending) -> PyResult<Option<Bound<'py, PyAny>>> {
         if ending == Ending::Clean && self.loan.restore(&SystemClock) {
             return Ok(None);
         }
+        self.release(py, ending)
+    }
+
+    #[inline(never)]
+    fn release<'py>(&self, py: Python<'py>, ending: Ending) -> PyResult<Option<Bound<'py, PyAny>>> {
         let core = self.core.get();
         match core.drive(py, Attend::Now, |engine, fx| engine.release(self.loan, ending, fx))? {
             Released::Inspect(returning) => self.clean(py, returning),
@@ -82,7 +95,6 @@ impl Holding {
         }
     }
 
-    #[inline(never)]
     fn clean<'py>(
         &self,
         py: Python<'py>,
@@ -93,26 +105,25 @@ impl Holding {
         // SAFETY: the resource is returning.
         let resource = unsafe { resource_at(py, returning.handle()) };
         let answer = call_method(driver, intern!(py, "clean"), [&resource, &resets]);
-        let verdict = match &answer {
-            Ok(answer) if answer.is_none() => Verdict::Sound,
+        drop(resource);
+        let (verdict, result) = match answer {
+            Ok(answer) if answer.is_none() => (Verdict::Sound, Ok(None)),
             Ok(failed) if failed.is_exact_instance_of::<PyTuple>() => {
-                let (is_reset, failure): (bool, Bound<'_, PyAny>) = failed.extract()?;
-                match is_reset {
-                    true => Verdict::ResetFailed(core.fault(&failure)),
-                    false if failure.is_instance_of::<PyBool>() => Verdict::Broken(None),
-                    false => Verdict::Broken(Some(core.fault(&failure))),
+                match failed.extract::<(bool, Bound<'_, PyAny>)>()? {
+                    (true, failure) => (Verdict::ResetFailed(core.fault(&failure)), Ok(None)),
+                    (false, failure) => (Verdict::Broken(self.breakage(&failure)), Ok(None)),
                 }
             }
             Ok(pending) => {
-                let job =
-                    Bound::new(py, Job::new(py, self.core.share(py), Work::Reset(returning)))?;
-                let waiter = call_method(driver, intern!(py, "finish_reset"), [&job, pending])?;
+                let job = Job::new(py, self.core.share(py), Work::Reset(returning));
+                let job = allocate(py, job)?;
+                let waiter = call_method(driver, intern!(py, "finish_reset"), [&job, &pending])?;
                 return Ok((!waiter.is_none()).then_some(waiter));
             }
-            Err(interruption) => Verdict::ResetFailed(core.fault(interruption.value(py))),
+            Err(raised) => (Verdict::ResetFailed(core.fault(raised.value(py))), Err(raised)),
         };
         core.drive(py, Attend::Now, |engine, fx| engine.returned(returning, verdict, fx))?;
-        answer.map(|_| None)
+        result
     }
 
     /// Undoes a loan whose resource the caller was never given.

@@ -5,7 +5,7 @@
 
 use pyo3::prelude::*;
 use pyo3::types::PyString;
-use pyo3::{PyTraverseError, PyVisit, ffi};
+use pyo3::{PyClass, PyTraverseError, PyVisit, ffi};
 use std::hint::black_box;
 use std::mem::{ManuallyDrop, transmute};
 use std::ops::Deref;
@@ -70,6 +70,29 @@ pub fn call_method<'py, const N: usize>(
         let result = park_if_exiting(|| function(object.as_ptr(), name, a, b, c, null_mut::<()>()));
         Bound::from_owned_ptr_or_err(object.py(), result)
     }
+}
+
+/// Runs `body`, which calls no Python code. Before 3.12 an allocation can start a collection, and
+/// so any `__del__`, beneath a frame that cannot park.
+#[inline]
+pub fn without_collecting<T>(_attached: Python<'_>, body: impl FnOnce() -> T) -> T {
+    // SAFETY: we hold the GIL throughout, so no other thread sees the change.
+    let was_enabled = !cfg!(Py_GIL_DISABLED) && unsafe { ffi::PyGC_Disable() } != 0;
+    let result = body();
+    if was_enabled {
+        // SAFETY: as above.
+        unsafe { ffi::PyGC_Enable() };
+    }
+    result
+}
+
+/// A new object, made without starting a collection.
+#[inline]
+pub fn allocate<T: PyClass>(py: Python<'_>, value: T) -> PyResult<Bound<'_, T>>
+where
+    PyClassInitializer<T>: From<T>,
+{
+    without_collecting(py, || Bound::new(py, value))
 }
 
 /// Runs the body of a `Drop`, which may interrupt any Python code, even as that raises an exception.

@@ -30,7 +30,7 @@ impl Held {
     }
 
     /// Keeps `holding` for a `with` block, and gives its resource.
-    #[inline]
+    #[inline(always)]
     pub fn enter<'py>(&self, py: Python<'py>, holding: Holding) -> PyResult<Any<'py>> {
         let (resource, mut spare) = (holding.resource(py), Some(holding));
         self.0.with(|held| {
@@ -50,9 +50,10 @@ impl Held {
         if self.0.with(|held| held.is_none()) { Ok(()) } else { Err(already_entered(py)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn end<'py>(&self, py: Python<'py>, ending: Ending) -> PyResult<Option<Any<'py>>> {
-        self.0.replace(None).map_or(Ok(None), |holding| holding.end(py, ending))
+        let Some(holding) = self.0.replace(None) else { return Ok(None) };
+        holding.end(py, ending)
     }
 
     pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {

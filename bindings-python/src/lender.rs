@@ -4,7 +4,7 @@ use crate::acquisition::Acquisition;
 use crate::core::{Attend, Core};
 use crate::errors::raise;
 use crate::holding::Holding;
-use crate::interpreter::{Exclusive, Strong, call_method};
+use crate::interpreter::{Exclusive, Strong, allocate, call_method};
 use crate::lease::{AsyncLease, Lease, Scope};
 use crate::site;
 use crate::values::Optional;
@@ -24,7 +24,7 @@ pub struct Ask {
 }
 
 impl Ask {
-    #[inline]
+    #[inline(always)]
     fn new(
         py: Python<'_>,
         timeout: Optional<'_, '_>,
@@ -65,7 +65,7 @@ fn resolve(lender: &Bound<'_, Lender>) -> PyResult<Strong<Core>> {
     Ok(core.into())
 }
 
-#[inline]
+#[inline(always)]
 fn approach(lender: &Bound<'_, Lender>, site: Site) -> PyResult<(Strong<Core>, Borrower)> {
     let py = lender.py();
     if let Some(core) = lender.get().core.with(|core| core.as_ref().map(|core| core.share(py)))
@@ -88,7 +88,7 @@ fn unless_replaced(lender: &Bound<'_, Lender>, core: &Strong<Core>, error: Error
 }
 
 /// Gets a resource, or a place in the queue.
-#[inline]
+#[inline(always)]
 pub fn request(
     lender: &Bound<'_, Lender>,
     ask: &Ask,
@@ -159,7 +159,7 @@ pub fn resume(
 }
 
 /// Blocks until there is a resource.
-#[inline]
+#[inline(always)]
 pub fn lend(lender: &Bound<'_, Lender>, ask: &Ask) -> PyResult<Holding> {
     match request(lender, ask, None)? {
         Progress::Lent(holding) => Ok(holding),
@@ -222,12 +222,15 @@ impl ThreadLender {
     /// is reset, or discarded if it has no reset. `timeout` and `priority` are as for `acquire`.
     #[pyo3(signature = (timeout = Optional::OMITTED, *, priority = Optional::OMITTED))]
     #[pyo3(text_signature = "($self, timeout=..., *, priority=0)")]
-    fn borrow(
-        slf: &Bound<'_, Self>,
+    fn borrow<'py>(
+        slf: &Bound<'py, Self>,
         timeout: Optional<'_, '_>,
         priority: Optional<'_, '_>,
-    ) -> PyResult<Scope> {
-        Ok(Scope::new(slf.as_super().clone().into(), Ask::new(slf.py(), timeout, priority)?))
+    ) -> PyResult<Bound<'py, Scope>> {
+        allocate(
+            slf.py(),
+            Scope::new(slf.as_super().clone().into(), Ask::new(slf.py(), timeout, priority)?),
+        )
     }
 
     /// Waits for a resource, and returns a lease that must be released.
@@ -236,17 +239,20 @@ impl ThreadLender {
     /// A higher `priority` is served first.
     #[pyo3(signature = (timeout = Optional::OMITTED, *, priority = Optional::OMITTED))]
     #[pyo3(text_signature = "($self, timeout=..., *, priority=0)")]
-    fn acquire(
-        slf: &Bound<'_, Self>,
+    fn acquire<'py>(
+        slf: &Bound<'py, Self>,
         timeout: Optional<'_, '_>,
         priority: Optional<'_, '_>,
-    ) -> PyResult<Lease> {
-        lend(slf.as_super(), &Ask::new(slf.py(), timeout, priority)?).map(Lease::new)
+    ) -> PyResult<Bound<'py, Lease>> {
+        allocate(
+            slf.py(),
+            Lease::new(lend(slf.as_super(), &Ask::new(slf.py(), timeout, priority)?)?),
+        )
     }
 
     /// Returns a lease if a resource is ready. Otherwise starts getting one ready, and returns `None`.
-    fn try_acquire(slf: &Bound<'_, Self>) -> PyResult<Option<Lease>> {
-        Ok(try_lend(slf.as_super())?.map(Lease::new))
+    fn try_acquire<'py>(slf: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, Lease>>> {
+        try_lend(slf.as_super())?.map(|it| allocate(slf.py(), Lease::new(it))).transpose()
     }
 }
 
@@ -271,12 +277,15 @@ impl TaskLender {
     /// reset, or discarded if it has no reset. `timeout` and `priority` are as for `acquire`.
     #[pyo3(signature = (timeout = Optional::OMITTED, *, priority = Optional::OMITTED))]
     #[pyo3(text_signature = "($self, timeout=..., *, priority=0)")]
-    fn borrow(
-        slf: &Bound<'_, Self>,
+    fn borrow<'py>(
+        slf: &Bound<'py, Self>,
         timeout: Optional<'_, '_>,
         priority: Optional<'_, '_>,
-    ) -> PyResult<Acquisition> {
-        Ok(Acquisition::new(slf.as_super().clone().into(), Ask::new(slf.py(), timeout, priority)?))
+    ) -> PyResult<Bound<'py, Acquisition>> {
+        allocate(
+            slf.py(),
+            Acquisition::new(slf.as_super().clone().into(), Ask::new(slf.py(), timeout, priority)?),
+        )
     }
 
     /// Await it for a lease that must be released. Cancelling it loses nothing.
@@ -285,17 +294,17 @@ impl TaskLender {
     /// A higher `priority` is served first.
     #[pyo3(signature = (timeout = Optional::OMITTED, *, priority = Optional::OMITTED))]
     #[pyo3(text_signature = "($self, timeout=..., *, priority=0)")]
-    fn acquire(
-        slf: &Bound<'_, Self>,
+    fn acquire<'py>(
+        slf: &Bound<'py, Self>,
         timeout: Optional<'_, '_>,
         priority: Optional<'_, '_>,
-    ) -> PyResult<Acquisition> {
+    ) -> PyResult<Bound<'py, Acquisition>> {
         Self::borrow(slf, timeout, priority)
     }
 
     /// Returns a lease if a resource is ready. Otherwise starts getting one ready, and returns `None`.
     /// It never waits, so it is not awaited.
-    fn try_acquire(slf: &Bound<'_, Self>) -> PyResult<Option<AsyncLease>> {
-        Ok(try_lend(slf.as_super())?.map(AsyncLease::new))
+    fn try_acquire<'py>(slf: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, AsyncLease>>> {
+        try_lend(slf.as_super())?.map(|it| allocate(slf.py(), AsyncLease::new(it))).transpose()
     }
 }

@@ -2,13 +2,15 @@
 //!
 //! Finding a line number walks a table as long as its function, so each call site does that once.
 
-use crate::interpreter::lock;
+use crate::interpreter::{lock, without_collecting};
 use millpond::engine::Site;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 use pyo3::{ffi, intern};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
+use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
@@ -29,20 +31,22 @@ struct Known {
 }
 
 static KNOWN: Mutex<BTreeMap<Key, &'static Known>> = Mutex::new(BTreeMap::new());
-static RECENT: [AtomicPtr<Known>; 256] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 256];
+static RECENT: [AtomicPtr<Known>; 256] = [const { AtomicPtr::new(null_mut()) }; 256];
 static FILES: Mutex<BTreeSet<&'static CStr>> = Mutex::new(BTreeSet::new());
 
-#[inline]
+#[inline(always)]
 pub fn caller(py: Python<'_>) -> PyResult<Site> {
     // SAFETY: we are attached, and the result is null or a frame that outlives this call.
-    let frame = unsafe { Borrowed::from_ptr_or_opt(py, ffi::PyEval_GetFrame().cast()) };
-    let Some(frame) = frame else { return Ok(Site::UNKNOWN) };
+    let current = || unsafe { Borrowed::from_ptr_or_opt(py, ffi::PyEval_GetFrame().cast()) };
+    let Some(frame) = without_collecting(py, current) else { return Ok(Site::UNKNOWN) };
     site_of(&frame)?.map_or_else(|| beyond(frame.to_owned()), Ok)
 }
 
+#[inline(never)]
 fn beyond(mut frame: Bound<'_, PyAny>) -> PyResult<Site> {
     loop {
-        frame = frame.getattr(intern!(frame.py(), "f_back"))?;
+        let name = intern!(frame.py(), "f_back");
+        frame = without_collecting(frame.py(), || frame.getattr(name))?;
         if frame.is_none() {
             return Ok(Site::UNKNOWN);
         }
@@ -52,19 +56,39 @@ fn beyond(mut frame: Bound<'_, PyAny>) -> PyResult<Site> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn site_of(frame: &Bound<'_, PyAny>) -> PyResult<Option<Site>> {
     let py = frame.py();
     // SAFETY: `frame` is a frame, and every frame has code.
     let code =
         unsafe { Bound::from_owned_ptr(py, ffi::PyFrame_GetCode(frame.as_ptr().cast()).cast()) };
-    let key = (code.as_ptr().addr(), frame.getattr(intern!(py, "f_lasti"))?.extract()?);
+    let key = (code.as_ptr().addr(), last_instruction(frame)?);
     let recent = &RECENT[(key.0 >> 4 ^ key.1 as usize >> 1) % RECENT.len()];
     // SAFETY: the pointer is null or to a leaked `Known`, which never changes.
     match unsafe { recent.load(Ordering::Acquire).as_ref() } {
         Some(known) if known.key == key => Ok(known.site),
         _ => learn(frame, code, key, recent),
     }
+}
+
+/// `frame.f_lasti`, without looking the attribute up each time.
+#[inline(always)]
+fn last_instruction(frame: &Bound<'_, PyAny>) -> PyResult<isize> {
+    static DESCRIPTOR: PyOnceLock<(Py<PyAny>, ffi::descrgetfunc)> = PyOnceLock::new();
+    let py = frame.py();
+    let (descriptor, get) = DESCRIPTOR.get_or_try_init(py, || {
+        let descriptor = frame.get_type().getattr("f_lasti")?;
+        let class = descriptor.get_type_ptr();
+        // SAFETY: `class` is a live type, and that slot is null or a `descrgetfunc`.
+        let get: Option<ffi::descrgetfunc> =
+            unsafe { std::mem::transmute(ffi::PyType_GetSlot(class, ffi::Py_tp_descr_get)) };
+        PyResult::Ok((descriptor.unbind(), get.expect("an attribute of frames is a descriptor")))
+    })?;
+    // SAFETY: `get` is this descriptor's own, and returns a new reference or null.
+    unsafe {
+        Bound::from_owned_ptr_or_err(py, get(descriptor.as_ptr(), frame.as_ptr(), null_mut()))
+    }?
+    .extract()
 }
 
 #[cold]

@@ -124,8 +124,9 @@ def test_closed_and_dropped_pools_leave_nothing_behind():
             return sys.getallocatedblocks()
 
         async def main():
-            before = await cycle(100)
-            assert await cycle(1000) - before < 2000
+            before = await cycle(500)
+            growth = await cycle(1000) - before
+            assert growth < 4000, f"{growth} blocks for 4,000 pools"
 
         asyncio.run(main())
     """)

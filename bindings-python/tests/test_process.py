@@ -151,7 +151,8 @@ def test_interrupts_at_any_moment_lose_no_slot():
 def test_gevent(patched):
     said = run_program(
         """
-        import sys
+        import sys, warnings
+        warnings.filterwarnings("ignore", "The global interpreter lock .* 'gevent")
         from gevent import monkey
 
         def patch(moment):
@@ -231,6 +232,39 @@ BUSY_DAEMONS = """
     # Keeps the interpreter finalizing for long enough that each thread wakes in it.
     time.lingering = Lingering()
 """
+COLLECTING_DAEMONS = """
+    import gc, threading, time, millpond
+
+    class Litter:
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self, sleep=time.sleep, get_ident=threading.get_ident):
+            if get_ident() != self.main:
+                sleep(0.002)
+
+    class Lingering:
+        def __del__(self, sleep=time.sleep):
+            sleep(0.02)
+
+    def hammer():
+        while True:
+            with pools[0].borrow():
+                litter(pools[0].stats())
+
+    def litter(*_):
+        Litter()
+
+    Litter.main = threading.get_ident()
+    gc.set_threshold(1, 1, 1)
+    options = {"min_size": 2, "max_lifetime": 0.001, "on_event": litter}
+    pools = [millpond.Pool(litter, litter, **options) for _ in range(8)]
+    for pool in pools:
+        pool.try_acquire()
+    threading.Thread(target=hammer, daemon=True).start()
+    time.sleep(0.05)
+    time.lingering = Lingering()
+"""
 CLOSED_AT_EXIT = """
     import atexit, millpond
 
@@ -249,8 +283,22 @@ CLOSED_AT_EXIT = """
 
 @pytest.mark.parametrize(
     "program",
-    [SLOW_CREATE, SLOW_ASYNC_CREATE, ABANDONED_LOOP, BUSY_DAEMONS, CLOSED_AT_EXIT],
-    ids=["slow create", "slow async create", "abandoned loop", "busy daemons", "closed at exit"],
+    [
+        SLOW_CREATE,
+        SLOW_ASYNC_CREATE,
+        ABANDONED_LOOP,
+        BUSY_DAEMONS,
+        COLLECTING_DAEMONS,
+        CLOSED_AT_EXIT,
+    ],
+    ids=[
+        "slow create",
+        "slow async create",
+        "abandoned loop",
+        "busy daemons",
+        "collecting daemons",
+        "closed at exit",
+    ],
 )
 def test_an_open_pool_neither_delays_nor_disturbs_the_exit(program):
     def seconds_taken(_):

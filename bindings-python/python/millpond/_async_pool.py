@@ -38,8 +38,8 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
     @overload
     def __init__(
         self,
-        create: Callable[[], Awaitable[T]],
-        destroy: Callable[[T], object] | None,
+        create: Callable[[], Awaitable[T]] = ...,
+        destroy: Callable[[T], object] | None = ...,
         **options: Unpack[Settings[T]],
     ) -> None: ...
 
@@ -47,8 +47,8 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
     @overload
     def __init__(
         self,
-        create: Callable[[], Awaitable[T] | T],
-        destroy: Callable[[T], object] | None,
+        create: Callable[[], Awaitable[T] | T] = ...,
+        destroy: Callable[[T], object] | None = ...,
         **options: Unpack[Settings[T]],
     ) -> None: ...
 

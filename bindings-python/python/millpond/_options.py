@@ -47,7 +47,9 @@ class Options(TypedDict, total=False):
 
 # A TypedDict can be generic only from Python 3.11.
 if TYPE_CHECKING:
+    from typing import type_check_only
 
+    @type_check_only
     class Settings(Options, Generic[T], total=False):
         validate: Callable[[T], object] | None
         reset: Callable[[T], object] | None

@@ -4,13 +4,6 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
-EventKind = Literal[
-    "create", "destroy", "hook_failure", "timeout", "leak", "breaker_open", "breaker_close"
-]
-ResourceState = Literal[
-    "creating", "idle", "in_use", "validating", "resetting", "destroying", "stuck"
-]
-
 
 class Stats(NamedTuple):
     """Counts at one moment, then totals since the pool was made (in a child, since the fork)."""
@@ -46,7 +39,7 @@ class ResourceInfo(NamedTuple):
     """One row of a snapshot. `last_use` is the time since it was last lent or returned."""
 
     id: int
-    state: ResourceState
+    state: Literal["creating", "idle", "in_use", "validating", "resetting", "destroying", "stuck"]
     age: float
     last_use: float | None
     uses: int
@@ -67,7 +60,9 @@ class Event(NamedTuple):
     with "leak". `error` is the hook's own exception. `is_warning` marks what is logged by default.
     """
 
-    kind: EventKind
+    kind: Literal[
+        "create", "destroy", "hook_failure", "timeout", "leak", "breaker_open", "breaker_close"
+    ]
     pool: str
     message: str
     reason: str | None = None

@@ -18,7 +18,6 @@ from ._records import CloseReport, report_from
 
 class ThreadDriver(Driver):
     is_async = False
-    new_bell = staticmethod(new_bell)
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
@@ -29,6 +28,9 @@ class ThreadDriver(Driver):
         """This process's own, made when it is first needed."""
         epoch = self.core.epoch
         return self._crews.get(epoch) or self._crews.setdefault(epoch, Crew())
+
+    def new_bell(self) -> threading.Lock:
+        return new_bell()
 
     def notice_greenlets(self) -> None:
         """Lets a timeout tell apart the "threads" of gevent, which share one real thread."""

@@ -28,6 +28,12 @@ impl<T> PerProcess<T> {
         }
     }
 
+    /// The value that this was made with, if this is still that process.
+    #[inline]
+    pub(crate) fn original_mut(&mut self) -> Option<&mut T> {
+        self.value.as_mut().filter(|_| self.depth == fork_depth())
+    }
+
     #[cold]
     fn get_in_child(&self, fresh: impl FnOnce() -> T) -> &T {
         let mut last = self;

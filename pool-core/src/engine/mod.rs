@@ -116,22 +116,43 @@ impl<W: Clone, C: Clock> Engine<W, C> {
 
     #[inline]
     fn ledger(&self) -> MutexGuard<'_, Ledger<W>> {
-        let ledger = self.ledger.get(|| Mutex::new(Ledger::new(&self.charter)));
+        Self::lock(&self.ledger, &self.charter)
+    }
+
+    #[inline]
+    fn lock<'a>(
+        ledger: &'a PerProcess<Mutex<Ledger<W>>>,
+        charter: &Arc<Charter>,
+    ) -> MutexGuard<'a, Ledger<W>> {
+        let ledger = ledger.get(|| Mutex::new(Ledger::new(charter)));
         ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Applies one event, then whatever follows from it.
     #[inline]
     fn step<T>(
         &self,
         effects: &mut Effects<W>,
         event: impl FnOnce(&mut Ledger<W>, &mut Step<'_, W>) -> T,
     ) -> T {
-        let mut ledger = self.ledger();
-        let mut step = Step::new(&self.clock, effects);
-        let result = event(&mut ledger, &mut step);
-        ledger.settle(&mut step);
-        result
+        self.ledger().apply(&self.clock, effects, event)
+    }
+
+    /// As `step`, without the lock that exclusive access makes needless.
+    #[inline]
+    fn step_alone<T>(
+        &mut self,
+        effects: &mut Effects<W>,
+        event: impl FnOnce(&mut Ledger<W>, &mut Step<'_, W>) -> T,
+    ) -> T {
+        let mut in_child;
+        let ledger = match self.ledger.original_mut() {
+            Some(ledger) => ledger.get_mut().unwrap_or_else(PoisonError::into_inner),
+            None => {
+                in_child = Self::lock(&self.ledger, &self.charter);
+                &mut *in_child
+            }
+        };
+        ledger.apply(&self.clock, effects, event)
     }
 
     pub(crate) fn id(&self) -> PoolId {
@@ -163,6 +184,17 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         effects: &mut Effects<W>,
     ) -> Result<Acquired, Error> {
         self.step(effects, |ledger, step| ledger.acquire(request, waiter, step))
+    }
+
+    /// As [`acquire`](Self::acquire) but with no lock, for a driver that has the engine to itself.
+    #[inline]
+    pub fn acquire_mut(
+        &mut self,
+        request: &Request,
+        waiter: impl FnOnce() -> W,
+        effects: &mut Effects<W>,
+    ) -> Result<Acquired, Error> {
+        self.step_alone(effects, |ledger, step| ledger.acquire(request, waiter, step))
     }
 
     /// Lends a resource if one is ready, and otherwise starts getting one ready.
@@ -215,14 +247,30 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     /// Ends a loan of this engine's. For a clean ending, try [`Loan::restore`] first.
     #[inline]
     pub fn release(&self, loan: Loan, ending: Ending, effects: &mut Effects<W>) -> Released {
-        let Some(returning) = loan.seize(&self.clock) else { return Released::Stale };
-        match Self::triage(returning, ending) {
-            Ok(returning) => Released::Inspect(returning),
-            Err(uninspected) => {
-                self.take_back(uninspected, ending, effects);
-                Released::Done
-            }
-        }
+        self.begin_release(loan, ending).unwrap_or_else(|uninspected| {
+            self.take_back(uninspected, ending, effects);
+            Released::Done
+        })
+    }
+
+    /// As [`release`](Self::release) but with no lock, for a driver that has the engine to itself.
+    #[inline]
+    pub fn release_mut(
+        &mut self,
+        loan: Loan,
+        ending: Ending,
+        effects: &mut Effects<W>,
+    ) -> Released {
+        self.begin_release(loan, ending).unwrap_or_else(|uninspected| {
+            self.step_alone(effects, |ledger, step| ledger.take_back(uninspected, ending, step));
+            Released::Done
+        })
+    }
+
+    #[inline]
+    fn begin_release(&self, loan: Loan, ending: Ending) -> Result<Released, Returning> {
+        let Some(returning) = loan.seize(&self.clock) else { return Ok(Released::Stale) };
+        Self::triage(returning, ending).map(Released::Inspect)
     }
 
     /// `Ok` if hooks must see the resource; otherwise it goes straight to `take_back`.

@@ -1,7 +1,7 @@
 //! Who is served, and what happens to those who leave.
 
-use crate::fake::{HANG, OK, ms, secs};
-use crate::script::{Stage, check};
+use crate::fake::{Fake, HANG, OK, ms, secs};
+use crate::script::{Stage, check, options};
 use crate::sim::{Caller, Sim, task, thread};
 use millpond::engine::Request;
 use millpond::{Ending, ErrorKind, Hook, Timeout};
@@ -131,4 +131,21 @@ fn the_cap_holds_through_timeouts_and_slow_destroys() {
         }
     }
     check(&mut sim, "peak_live=5 destroyed>=5 timeouts>=5");
+}
+
+#[test]
+fn tasks_in_a_long_queue_never_time_out_early_on_a_coarse_clock() {
+    for (timeout, slack) in [(ms(999), ms(0)), (secs(1), ms(8))] {
+        let mut sim = Sim::seeded(options("max_size=1"), Fake::default(), ms(4), 1);
+        sim.acquire();
+        let arrive = |_| {
+            sim.sleep(Duration::from_micros(900));
+            (sim.now(), sim.request(Request { timeout: timeout.into(), ..task() }))
+        };
+        for (began, waiter) in Vec::from_iter((0..100).map(arrive)) {
+            let Some(ticket) = sim.requests[waiter].resume else { panic!("not queued") };
+            let allowed = ticket.deadline().after(began).unwrap();
+            assert!((timeout..=timeout + slack).contains(&allowed), "{allowed:?}");
+        }
+    }
 }

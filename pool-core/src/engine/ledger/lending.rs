@@ -4,13 +4,17 @@ use super::resources::State;
 use super::waiters::{Goal, Waiter};
 use super::{Ledger, Step};
 use crate::engine::slots::identify;
-use crate::engine::{Acquired, Borrower, Loan, Outcome, Request, SlotId, Span, Tick, Ticket};
+use crate::engine::{Acquired, Borrower, Loan, Outcome, Request, SlotId, Span, Ticket};
 use crate::error::Error;
 
 /// How long after a thread's arrival running threads may overtake it. Handing every release to a
 /// sleeping thread would cost a context switch each time.
 const OVERTAKING: Span = Span::millis(1);
+/// A task with this many ahead of it, and this long to wait, is timed by the coarse clock. That makes
+/// its deadline under 1% late and leaves `wait_time` right on average, and the precise clock would be
+/// a third of the hand-over's cost.
 const LONG_QUEUE: usize = 16;
+const LONG_TIMEOUT: Span = Span::secs(1);
 
 impl<W: Clone> Ledger<W> {
     #[inline]
@@ -27,18 +31,23 @@ impl<W: Clone> Ledger<W> {
         if request.resume.is_none() && self.is_queue_full() {
             return Err(self.queue_full());
         }
-        let now = step.now();
         let timeout = request.timeout.or(self.charter.options.acquire_timeout);
+        let is_timed_coarsely =
+            !borrower.is_thread && self.waiters.queued() >= LONG_QUEUE && timeout >= LONG_TIMEOUT;
+        let now = if is_timed_coarsely { step.earliest() } else { step.now() };
         let (arrival, deadline) = match request.resume {
             Some(earlier) => (earlier.arrival, earlier.deadline),
+            // Twice the lag, since a busy machine's coarse clock can miss a step.
+            None if is_timed_coarsely => {
+                (self.waiters.arrive(now), self.latest(step) + self.charter.lag + timeout)
+            }
             None => (self.waiters.arrive(now), now + timeout),
         };
         self.doubt_orphans(step);
         if self.breaker.is_open() {
             self.admit_past_breaker(step)?;
         }
-        let (name, goal) = (name(), Goal::Loan);
-        let waiter = Waiter { name, goal, borrower, since: now, was_nudged: false, serial: 0 };
+        let waiter = Waiter { is_timed_coarsely, ..Waiter::new(name(), Goal::Loan, borrower, now) };
         let ticket = self.waiters.insert(waiter, request.priority, arrival, deadline);
         self.totals.waited += u64::from(request.resume.is_none());
         self.end_overtaking();
@@ -170,20 +179,11 @@ impl<W: Clone> Ledger<W> {
     pub(super) fn dequeue(&mut self, index: u32, step: &mut Step<'_, W>) -> Waiter<W> {
         let waiter = self.waiters.remove(index);
         if waiter.goal == Goal::Loan {
-            let left = self.departure_time(step);
+            let left = if waiter.is_timed_coarsely { step.earliest() } else { step.now() };
             self.add_wait(left - waiter.since);
             self.end_overtaking();
         }
         waiter
-    }
-
-    /// In a long queue that is moving, the last arrival is close enough to now for `wait_time`, and
-    /// the precise clock would be a quarter of the hand-over's cost.
-    #[inline]
-    fn departure_time(&self, step: &mut Step<'_, W>) -> Tick {
-        let last_arrival = self.waiters.last_arrival();
-        let is_close = self.waiters.queued() >= LONG_QUEUE && last_arrival > step.earliest();
-        if is_close { last_arrival } else { step.now() }
     }
 
     pub(super) fn fail(&mut self, index: u32, error: Error, step: &mut Step<'_, W>) {

@@ -12,8 +12,8 @@ const CLOSE_WAITS: [CloseWait; 3] = [CloseWait::Everything, CloseWait::Hooks, Cl
 
 impl<W: Clone> Ledger<W> {
     fn watch(&mut self, goal: Goal, name: W, timeout: Span, step: &mut Step<'_, W>) -> Ticket {
-        let (since, borrower) = (step.now(), Borrower::task(Site::UNKNOWN));
-        let waiter = Waiter { name, goal, borrower, since, was_nudged: false, serial: 0 };
+        let since = step.now();
+        let waiter = Waiter::new(name, goal, Borrower::task(Site::UNKNOWN), since);
         self.tick_by(since + timeout, step);
         self.waiters.insert(waiter, 0, since, since + timeout)
     }

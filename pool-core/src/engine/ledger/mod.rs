@@ -1,6 +1,6 @@
 //! The slow path: everything that needs more than one slot, under one mutex.
 //!
-//! Each file adds the methods for one concern. An event changes what it must, and [`Ledger::settle`]
+//! Each file adds the methods for one concern. An event changes what it must, and `settle`
 //! then does whatever has become possible, so no event needs to know who is waiting for it.
 
 mod breaker;
@@ -23,7 +23,7 @@ pub(super) use charter::Charter;
 pub(super) use step::Step;
 
 use super::ordered::Ordered;
-use super::{SlotId, Span, Tick};
+use super::{Clock, Effects, SlotId, Span, Tick};
 use crate::options::Limits;
 use crate::stats::Stats;
 use breaker::Breaker;
@@ -107,9 +107,23 @@ impl<W: Clone> Ledger<W> {
         }
     }
 
+    /// Applies one event, then whatever follows from it.
+    #[inline]
+    pub fn apply<T>(
+        &mut self,
+        clock: &dyn Clock,
+        effects: &mut Effects<W>,
+        event: impl FnOnce(&mut Self, &mut Step<'_, W>) -> T,
+    ) -> T {
+        let step = &mut Step::new(clock, effects);
+        let result = event(self, step);
+        self.settle(step);
+        result
+    }
+
     /// Does everything that the last event has made possible.
     #[inline]
-    pub fn settle(&mut self, step: &mut Step<'_, W>) {
+    fn settle(&mut self, step: &mut Step<'_, W>) {
         self.serve(step);
         self.supply_for(self.demand(), step);
         if self.breaker.is_open() {

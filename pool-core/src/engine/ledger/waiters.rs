@@ -22,7 +22,15 @@ pub(super) struct Waiter<W> {
     pub since: Tick,
     /// It has let others overtake once, and will not again.
     pub was_nudged: bool,
+    pub is_timed_coarsely: bool,
     pub serial: u32,
+}
+
+impl<W> Waiter<W> {
+    #[inline]
+    pub fn new(name: W, goal: Goal, borrower: Borrower, since: Tick) -> Self {
+        Self { name, goal, borrower, since, was_nudged: false, is_timed_coarsely: false, serial: 0 }
+    }
 }
 
 pub(super) struct Waiters<W> {
@@ -55,12 +63,7 @@ impl<W> Waiters<W> {
         self.last_arrival
     }
 
-    #[inline]
-    pub fn last_arrival(&self) -> Tick {
-        self.last_arrival
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn insert(
         &mut self,
         mut waiter: Waiter<W>,
@@ -84,7 +87,7 @@ impl<W> Waiters<W> {
         Ticket { index, serial: self.last_serial, arrival, deadline }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, index: u32) -> Waiter<W> {
         let waiter = self.all.remove(index as usize);
         if waiter.goal == Goal::Loan {

@@ -101,6 +101,8 @@ $(eval $(call C_VARIANT,thread,-fsanitize=thread,$(call C_SANITIZED,thread),$(ca
 # It must be the first to load the library.
 $(C_OUT)/plain/unload: C_LINK := -ldl
 
+# malloc's per-thread caches fill for minutes, and count as memory in use.
+test-c soak-c: export GLIBC_TUNABLES := glibc.malloc.tcache_count=0
 C_RUN = for suite in $^; do echo "== $${suite\#$(C_OUT)/}"; timeout 300 $$suite; done
 test-c: $(addprefix $(C_OUT)/plain/,$(C_SUITES) allocations unload) $(C_EXAMPLES) | $(C_SHARED)
 	@export LD_LIBRARY_PATH=$(C_PREFIX)/lib; $(C_RUN)
@@ -145,7 +147,7 @@ $(C_OUT)/bench: $(wildcard benches/c/*pp) $(C_HEADERS) | $(C_SHARED) c-peers
 	$(C_COMPILE_CXX) -O2 $(C_PEERS) benches/c/main.cpp -o $@ $(C_LINK) -lPocoFoundation \
 		$$(pkg-config --libs apr-util-1 apr-1)
 bench-c: $(C_OUT)/bench | $(BENCH_DIR)
-	$< $(or $(BENCH),table) >$(BENCH_DIR)/c.tsv
+	$< $(BENCH) >$(BENCH_DIR)/c.tsv
 
 C_SOURCES := include/millpond.hpp $(wildcard $(foreach folder,examples/c examples/cpp benches/c \
 	pool-ffi/tests tests/abi tests/databases/c tests/installs/c,$(addprefix $(folder)/*.,c h cpp hpp)))

@@ -164,7 +164,7 @@ int main(int argc, char **argv) {
     printf("%lu loans of %d resources; at most %d threads; peak heap %zu KiB, then %zu KiB\n",
            loans, fake.made + plain_fake.made, threads, memory[0] / 1024, memory[1] / 1024);
     CHECK(loans > 0 && fake.peak_live <= 2 * LARGEST);
-    CHECK(memory[1] < memory[0] + 512 * (size_t)1024 && threads < 100);
+    CHECK(memory[1] < memory[0] + 128 * (size_t)1024 && threads < 100);
     /* ThreadSanitizer has a thread of its own. */
     AWAIT(thread_count() <= 2);
 }

@@ -5,10 +5,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define CHECK(holds) ((holds) ? (void)0 : (fprintf(stderr, "failed: %s\n", #holds), exit(1)))
 
-static int number = 7, timeouts, rows, finalized;
+static int number = 7, timeouts, rows, finalized[2];
 
 static millpond_status create(void *user, millpond_call *call, void **resource) {
     CHECK(millpond_call_remaining_ms(call) > 0);
@@ -27,9 +28,10 @@ static void visit(void *context, const millpond_resource_info *row) {
     rows++;
 }
 
-static void finalize(void *user) { finalized += user == &number; }
+static void finalize(void *user) { CHECK(user == &number && write(finalized[1], "", 1) == 1); }
 
 int main(void) {
+    CHECK(pipe(finalized) == 0);
     millpond_error error;
     millpond_pool *pool;
     millpond_config *config = millpond_config_new(create, NULL, &number);
@@ -56,6 +58,8 @@ int main(void) {
     CHECK(millpond_release(&lease) == MILLPOND_OK);
     CHECK(millpond_release(&second) == MILLPOND_STALE_LEASE);
     millpond_pool_free(pool);
-    CHECK(timeouts == 1 && finalized == 1);
+    char byte;
+    alarm(60);
+    CHECK(read(finalized[0], &byte, 1) == 1 && timeouts == 1);
     return 0;
 }

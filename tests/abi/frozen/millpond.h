@@ -12,7 +12,8 @@
  *            unless a comment says otherwise.
  * Threads    Any thread may call any function, from inside a hook too. Only a config must not be
  *            changed while another thread uses it. The pool's own threads take none of your
- *            signals, and never keep the process alive.
+ *            signals, and never keep the process alive. A process started on one inherits its
+ *            blocked mask, so start it with posix_spawnattr_setsigmask.
  * Callbacks  They run under no lock, and must return: no longjmp, C++ exception, pthread_exit or
  *            pthread_cancel. Pointers that they are given last until they return.
  * Fork       A child finds each pool empty and working. No hook sees what it inherited, and inherited

@@ -54,12 +54,13 @@ test-python-versions: $(VERSION_TESTS)
 $(TOOLS)/python%/bin/pytest: $(VENV)/.tools-installed
 	micromamba create --quiet --yes --prefix $(TOOLS)/python$* --channel conda-forge \
 		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
-	$(VENV)/bin/pip --python $(TOOLS)/python$*/bin/python install --quiet --group test
+	$(VENV)/bin/pip --python $(TOOLS)/python$*/bin/python install --quiet --root-user-action ignore --group test
 
 # The one abi3 wheel serves every build that has a GIL; pip builds for the others from the sdist.
 $(VERSION_TESTS): test-python-%: $(TOOLS)/python%/bin/pytest dist-python
 	CARGO_TARGET_DIR=$(abspath $(or $(CARGO_TARGET_DIR),target))/python$* \
-		$(VENV)/bin/pip --python $(<D)/python install --quiet --force-reinstall --no-cache-dir \
+		$(VENV)/bin/pip --python $(<D)/python install --quiet --root-user-action ignore \
+		--force-reinstall --no-cache-dir \
 		$(if $(filter %t,$*),dist/millpond-$(PYTHON_PACKAGE_VERSION).tar.gz,dist/millpond-*.whl)
 	$< -q bindings-python/tests
 

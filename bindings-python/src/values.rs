@@ -74,7 +74,7 @@ impl<'a, 'py> FromPyObject<'a, 'py> for Optional<'a, 'py> {
 impl Optional<'_, '_> {
     pub const OMITTED: Self = Self(None);
 
-    #[inline]
+    #[inline(always)]
     fn check<T: Default>(self, check: impl Fn(Value<'_>) -> Result<T, Error>) -> PyResult<T> {
         let Some(object) = self.0 else { return Ok(T::default()) };
         with_value(&object, check)?.map_err(|error| raise(object.py(), error))

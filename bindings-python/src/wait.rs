@@ -15,8 +15,8 @@ use pyo3::{PyTraverseError, PyVisit, intern};
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Within every platform's `threading.TIMEOUT_MAX`.
-const LONGEST_SLEEP: Duration = Duration::from_secs(24 * 60 * 60);
+/// Each new bell lets the driver retry a thread that it was refused.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 pub type Waiter = Arc<Mailbox>;
 

@@ -174,6 +174,12 @@ def test_every_hook_may_call_the_pool(face, factory, caplog):
     assert "on_event failed" in caplog.text
 
 
+def test_a_hook_that_closes_its_pool_does_not_wait_for_itself(face):
+    pool = face.Pool(object, lambda _: pool.close(timeout=None), hook_timeout=None)
+    face.call(face.call(pool.acquire).discard)
+    eventually(lambda: pool.closed and pool.stats().destroyed == 1)
+
+
 def test_the_pools_own_jobs_see_no_callers_context(face):
     request = contextvars.ContextVar("request", default="none")
     pool = face.Pool(request.get, None)

@@ -1,11 +1,12 @@
 """What the pool does with crowds and with time, through the real drivers."""
 
+import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-from faces import PATIENCE, eventually
+from faces import PATIENCE, eventually, in_thread
+from fakes import raiser
 
 import millpond
 
@@ -70,26 +71,43 @@ def test_a_trickle_from_many_threads_lets_it_shrink(face, factory):
         thread.shutdown()
 
 
-def test_a_stalled_timer_lends_nothing_stale_and_delays_no_deadline(factory):
+def test_a_slow_listener_does_not_stop_the_clock(factory):
     stalled, resume = threading.Event(), threading.Event()
 
-    def stall_the_timer(event):
-        if event.kind == "leak" and not stalled.is_set():
+    def stall(event):
+        if event.kind == "leak":
             stalled.set()
             resume.wait(PATIENCE * 2)
 
-    hooks = {**factory.hooks, "on_event": stall_the_timer}
-    with millpond.Pool(**hooks, idle_timeout=0.1, warn_leak_after=0.01, max_size=1) as pool:
+    hooks = {**factory.hooks, "on_event": stall}
+    with millpond.Pool(**hooks, idle_timeout=0.05, warn_leak_after=0.01) as pool:
         with pool.borrow():
             assert stalled.wait(PATIENCE)
-        time.sleep(0.15)
-        with pool.borrow() as resource:
-            assert resource.number == 2
-            started = time.monotonic()
-            with pytest.raises(millpond.AcquireTimeoutError):
-                pool.acquire(timeout=0.01)
-            assert time.monotonic() - started < PATIENCE
+        eventually(lambda: factory.destroyed == [1])
         resume.set()
+
+
+def test_a_frozen_timer_lends_nothing_stale(factory):
+    async def main():
+        async with millpond.AsyncPool(**factory.hooks, idle_timeout=0.05) as pool:
+            await (await pool.acquire()).release()
+            time.sleep(0.1)
+            async with pool.borrow() as resource:
+                assert resource.number == 2
+
+    asyncio.run(main())
+
+
+def test_a_refused_thread_only_delays_the_pool(factory, monkeypatch):
+    with millpond.Pool(**factory.hooks, idle_timeout=0.05) as pool:
+        with monkeypatch.context() as patch:
+            patch.setattr("_thread.start_new_thread", raiser(RuntimeError("no threads")))
+            waiter = in_thread(pool.acquire, timeout=None)
+            eventually(lambda: pool.stats().waiting == 1)
+            time.sleep(0.05)
+            assert factory.made == []
+        waiter.result(PATIENCE).release()
+        eventually(lambda: factory.destroyed == [1])
 
 
 def test_threads_never_share_a_resource():

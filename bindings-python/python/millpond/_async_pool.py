@@ -116,7 +116,8 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
         """
         driver = self._driver
         driver.enter(get_running_loop())
-        wait = driver.core.close(timeout)
+        # A hook would wait for itself.
+        wait = driver.core.close(0 if driver.is_caller_a_hook else timeout)
         self._is_closed = True
         return report_from(await finish(wait))
 

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Protocol
@@ -52,21 +53,31 @@ class Worker:
 class Crew:
     def __init__(self) -> None:
         self.is_stranded = False
-        """Whether the last thread that it needed could not be started."""
+        """Whether a thread that it needed could not be started."""
         self._threads: set[threading.Thread] = set()
+        self._roles: dict[int, str] = {}
         self._idle: list[Worker] = []
         self._is_dismissed = False
         self._worker_is_coming = threading.Lock()
         self._helper_is_coming = threading.Lock()
+        self._errands: deque[Callable[[], object]] = deque()
+        self._has_runner = threading.Lock()
         self._timer_bell = new_bell()
         self._has_timer = threading.Lock()
         self._timed: Callable[[], Employer | None] = lambda: None
 
-    def _spawn(self, name: str, body: Callable[[], object]) -> bool:
+    @property
+    def callers_role(self) -> str | None:
+        """What the calling thread does in this crew, if it belongs to it."""
+        return self._roles.get(threading.get_ident())
+
+    def _spawn(self, role: str, body: Callable[[], object]) -> bool:
         def run() -> None:
+            self._roles[ident := threading.get_ident()] = role
             try:
                 body()
             finally:
+                del self._roles[ident]
                 self._threads.discard(thread)
 
         # `Thread.start` takes a lock and then blocks, so it gets a bare thread to do that on.
@@ -76,16 +87,15 @@ class Crew:
             except RuntimeError:
                 run()
 
-        thread = threading.Thread(target=run, name=name, daemon=True)
-        self.is_stranded = sys.is_finalizing()
-        if not self.is_stranded:
+        thread = threading.Thread(target=run, name=f"millpond-{role}", daemon=True)
+        if not sys.is_finalizing():
             self._threads.add(thread)
-            try:
+            with suppress(RuntimeError):
                 _thread.start_new_thread(start, ())
-            except RuntimeError:
-                self._threads.discard(thread)
-                self.is_stranded = True
-        return not self.is_stranded
+                return True
+        self._threads.discard(thread)
+        self.is_stranded = True
+        return False
 
     def send_worker(self, employer: Employer) -> None:
         """Sees that one worker is on its way.
@@ -99,7 +109,7 @@ class Crew:
             worker = self._idle.pop()
         except IndexError:
             worker = Worker(employer)
-            if not self._spawn("millpond-worker", lambda: self._work(worker)):
+            if not self._spawn("worker", lambda: self._work(worker)):
                 ring(self._worker_is_coming)
         else:
             worker.employer = employer
@@ -123,7 +133,7 @@ class Crew:
         # Anew each time, since the collector clears it before a dropped pool's last jobs run.
         self._timed = weakref.ref(employer, lambda _: ring(bell))
         ring(bell)
-        if self._has_timer.acquire(False) and not self._spawn("millpond-timer", self._keep_time):
+        if self._has_timer.acquire(False) and not self._spawn("timer", self._keep_time):
             ring(self._has_timer)
 
     def _keep_time(self) -> None:
@@ -145,8 +155,24 @@ class Crew:
             ring(self._helper_is_coming)
             attend()
 
-        if self._helper_is_coming.acquire(False) and not self._spawn("millpond-helper", run):
+        if self._helper_is_coming.acquire(False) and not self._spawn("helper", run):
             ring(self._helper_is_coming)
+
+    def run_errand(self, errand: Callable[[], object]) -> None:
+        """Has `errand` run after the earlier ones, on one thread however slow they are."""
+        self._errands.append(errand)
+        if self._has_runner.acquire(False) and not self._spawn("runner", self._run_errands):
+            ring(self._has_runner)
+
+    def _run_errands(self) -> None:
+        while True:
+            try:
+                while self._errands:
+                    self._errands.popleft()()
+            finally:
+                ring(self._has_runner)
+            if not (self._errands and self._has_runner.acquire(False)):
+                return
 
     def disband(self) -> None:
         """Lets every thread end, for another crew to take over."""
@@ -164,8 +190,6 @@ class Crew:
     def await_quiet(self) -> None:
         """Waits briefly for the threads to end, so that the pool's last events have been told."""
         deadline = time.monotonic() + FAREWELL
-        if any(thread.ident == threading.get_ident() for thread in self._threads.copy()):
-            return
         while self._threads and time.monotonic() < deadline:
             for thread in self._threads.copy():
                 if thread.is_alive():

@@ -66,6 +66,11 @@ class TaskDriver(Driver):
         tenancy = self._tenancy
         return self._has_left or (tenancy is not None and tenancy.loop.is_closed())
 
+    @property
+    def is_caller_a_hook(self) -> bool:
+        tenancy, task = self._tenancy, asyncio.current_task()
+        return tenancy is not None and task is not None and tenancy.tasks.get(task) is not None
+
     def enter(self, loop: AbstractEventLoop) -> None:
         """Makes sure that the running `loop` is this driver's, taking it if there is no other."""
         core = self.core

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Mapping
+from functools import partial
 from inspect import isawaitable
 from types import BuiltinFunctionType
 from typing import Any
@@ -30,6 +31,8 @@ class ThreadDriver(Driver):
         return self._crews.get(epoch) or self._crews.setdefault(epoch, Crew())
 
     def new_bell(self) -> threading.Lock:
+        if self.crew.is_stranded:
+            self.recover()
         return new_bell()
 
     def notice_greenlets(self) -> None:
@@ -47,7 +50,10 @@ class ThreadDriver(Driver):
         _, _, timer_moved, events = core.take_chores()
         if timer_moved:
             crew.move_timer(self)
-        if events:
+        if events and crew.callers_role == "timer":
+            # A slow listener must not stop the clock.
+            crew.run_errand(partial(self.tell, events))
+        elif events:
             self.tell(events)
 
     def attend_later(self) -> None:
@@ -76,20 +82,18 @@ class ThreadDriver(Driver):
 
     def tick(self) -> float | None:
         if self.core.next_tick() == 0:
-            try:
-                self.core.tick()
-            except BaseException:
-                self.log_listener_failure()
+            self.core.tick()
         return self.core.next_tick()
 
     def close(self, timeout: Timeout) -> CloseReport:
-        # No other thread runs once the interpreter is finalizing, so waiting could only delay it.
-        wait = self.core.close(0 if sys.is_finalizing() else timeout)
+        # A hook would wait for itself, and no other thread runs while the interpreter finalizes.
+        can_wait = self.crew.callers_role is None and not sys.is_finalizing()
+        wait = self.core.close(timeout if can_wait else 0)
         crew = self.crew
         crew.dismiss()
         if crew.is_stranded:
             self.work()
         report = report_from(wait.result())
-        if report.outstanding == 0 and not sys.is_finalizing():
+        if report.outstanding == 0 and can_wait:
             crew.await_quiet()
         return report

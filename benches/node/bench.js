@@ -9,10 +9,11 @@ const { poolsFor } = require('./pools');
 
 const everything = { ...table, ...wide };
 const PLANS = {
-  table: { cases: table, rounds: 7, roundMs: 150 },
-  wide: { cases: wide, rounds: 3, roundMs: 80 },
+  table: { cases: table, rounds: 25, roundMs: 60 },
+  wide: { cases: wide, rounds: 12, roundMs: 25 },
   smoke: { cases: everything, rounds: 1, roundMs: 1, mostCallers: 200 },
 };
+const MOST_MS_FOR_ONE = 4000;
 const plan = PLANS[process.env.BENCH || 'table'];
 
 /** Returns a function that times one round, or nothing if the pool cannot do this work. */
@@ -40,15 +41,16 @@ function prepare(title, name) {
 async function timeCase(title) {
   const entrants = Object.keys(poolsFor(everything[title])).map((name) => {
     const worker = new Worker(__filename, { workerData: { title, name } });
-    return { name, worker, best: Infinity };
+    return { name, worker, best: Infinity, spentMs: 0 };
   });
   for (let round = 0; round < plan.rounds; round++) {
-    // Some peers take many seconds over a long queue, and no further round would bring them near.
-    const hopeless = 20 * Math.min(...entrants.map(({ best }) => best));
-    for (const entrant of entrants.filter(({ best }) => best <= hopeless)) {
+    // Some peers take many seconds over a long queue, and one such round says enough.
+    for (const entrant of entrants.filter(({ spentMs }) => spentMs < MOST_MS_FOR_ONE)) {
+      const start = performance.now();
       entrant.worker.postMessage('round');
       const [nanoseconds] = await once(entrant.worker, 'message');
       entrant.best = Math.min(entrant.best, nanoseconds);
+      entrant.spentMs += performance.now() - start;
     }
   }
   for (const { name, worker, best } of entrants) {

@@ -69,7 +69,7 @@ impl Host {
     fn ask_ledger(&mut self, index: usize, request: &Request) -> Reply {
         let waiter = self.waiter();
         let pool = &mut self.pools[index];
-        match pool.engine.acquire(request, || waiter, &mut self.effects)? {
+        match pool.engine.acquire_mut(request, || waiter, &mut self.effects)? {
             Acquired::Lent(loan) => Ok(pool.lend(loan) as i32),
             Acquired::Queued(ticket) => self.queue(ticket),
         }
@@ -136,7 +136,7 @@ impl Host {
         if ending == Ending::Clean && loan.restore(&SystemClock) {
             return NOTHING;
         }
-        match pool.engine.release(loan, ending, &mut self.effects) {
+        match pool.engine.release_mut(loan, ending, &mut self.effects) {
             Released::Inspect(returning) => {
                 pool.keep(returning.slot(), Stage::Returning(returning));
                 Ok(Answer::Inspect as i32)

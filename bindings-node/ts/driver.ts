@@ -118,8 +118,9 @@ export class Driver<T> {
   }
 
   #validate(slot: number): void {
-    this.#chores.push(() => startHook(this, 'validate', slot));
-    this.#startChores();
+    const chore = (): unknown => startHook(this, 'validate', slot);
+    if (this.#isDoingChores) this.#chores.push(chore);
+    else detached.runInAsyncScope(this.#doChores, this, chore);
   }
 
   carryOutAll(): void {
@@ -152,9 +153,10 @@ export class Driver<T> {
     }
   }
 
-  #doChores(): void {
+  #doChores(first?: () => void): void {
     this.#isDoingChores = true;
     try {
+      first?.();
       while (this.#chores.length > 0) {
         const chores = this.#chores;
         this.#chores = [];

@@ -5,6 +5,7 @@ mod async_tasks;
 mod diagnosis;
 mod fairness;
 mod fake;
+mod fast_path;
 mod options;
 mod outages;
 mod scale;

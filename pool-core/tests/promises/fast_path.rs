@@ -1,0 +1,124 @@
+//! When a loan and its return skip the ledger, and when they must not.
+
+use crate::fake::{Fake, OK, ms};
+use crate::script::{Stage, check, options};
+use crate::sim::{Caller, Sim, task, thread};
+use millpond::engine::{Effects, Loan, Released, Verdict};
+use millpond::{Ending, Hook};
+
+fn claim(sim: &Sim) -> Option<Loan> {
+    sim.engine.claim(&task().borrower)
+}
+
+fn restore(sim: &Sim, loan: Loan) -> bool {
+    loan.restore(sim.engine.clock())
+}
+
+fn cycles(sim: &Sim) -> bool {
+    claim(sim).is_some_and(|loan| restore(sim, loan))
+}
+
+#[test]
+fn a_thread_takes_back_what_it_returned_in_reverse_order() {
+    let mut sim = Sim::with("max_size=60", &[]);
+    sim.warm(60);
+    for round in 0..10 {
+        let loans = Vec::from_iter(std::iter::from_fn(|| claim(&sim)));
+        let mut numbers = Vec::from_iter(loans.iter().map(|loan| loan.handle()));
+        if round % 2 == 0 {
+            numbers.reverse();
+        }
+        assert_eq!(numbers, Vec::from_iter(1..=60));
+        assert!(loans.into_iter().all(|loan| restore(&sim, loan)));
+    }
+    check(&mut sim, "acquired=660 idle=60");
+}
+
+#[test]
+fn pools_never_lend_each_others_slots() {
+    let mut sims = Vec::from_iter((0..600).map(|_| Sim::with("", &[])));
+    sims.iter_mut().step_by(3).for_each(|sim| sim.warm(2));
+    assert!(sims.iter().enumerate().all(|(index, sim)| index % 3 == 0 || claim(sim).is_none()));
+    sims[..2].iter_mut().for_each(|sim| sim.warm(1));
+    assert!(cycles(&sims[0]) && cycles(&sims[1]));
+}
+
+#[test]
+fn a_hint_is_followed_for_twenty_milliseconds() {
+    let mut sim = Sim::with("", &[]);
+    sim.warm(1);
+    sim.sleep(ms(20));
+    assert!(cycles(&sim));
+    sim.sleep(ms(21));
+    assert!(!cycles(&sim));
+}
+
+#[test]
+fn options_that_a_hint_could_break_keep_every_loan_in_the_ledger() {
+    for (settings, is_fast) in [
+        ("validate_after_ms=25", true),
+        ("validate_after_ms=24", false),
+        ("idle_timeout_ms=24", false),
+        ("idle_order=fifo", false),
+    ] {
+        let mut fake = Fake::default();
+        fake.script(Hook::Validate, [OK]);
+        let mut sim = Sim::seeded(options(settings), fake, ms(4), 1);
+        sim.warm(1);
+        assert_eq!(cycles(&sim), is_fast, "{settings}");
+    }
+}
+
+#[test]
+fn the_last_use_is_left_to_the_ledger() {
+    let mut sim = Sim::with("max_uses=10", &[]);
+    sim.warm(1);
+    assert_eq!((0..20).take_while(|_| cycles(&sim)).count(), 8);
+    assert_eq!(sim.scope(Ending::Clean), 1);
+    check(&mut sim, "calls.destroy=1");
+}
+
+#[test]
+fn a_resource_that_passes_its_hooks_stays_on_the_fast_path() {
+    for hook in [Hook::Reset, Hook::IsBroken] {
+        let mut sim = Sim::with("", &[(hook, &[OK])]);
+        sim.warm(1);
+        for _ in 0..3 {
+            let (loan, mut effects) = (claim(&sim).unwrap(), Effects::new());
+            assert!(!restore(&sim, loan));
+            let released = sim.engine.release(loan, Ending::Clean, &mut effects);
+            let Released::Inspect(returning) = released else { panic!("{released:?}") };
+            assert_eq!((returning.resets(), returning.slot()), (hook == Hook::Reset, loan.slot()));
+            sim.sleep(if hook == Hook::Reset { ms(30) } else { ms(0) });
+            sim.engine.returned(returning, Verdict::Sound, &mut effects);
+            assert!(!effects.has_chores());
+        }
+    }
+}
+
+#[test]
+fn beside_a_nudged_waiter_only_threads_claim() {
+    let mut sim = Sim::with("max_size=1", &[]);
+    let (holder, _) = sim.acquire();
+    sim.request(thread());
+    sim.release(holder, Ending::Clean);
+    assert!(claim(&sim).is_none());
+    for _ in 0..3 {
+        assert!(restore(&sim, sim.engine.claim(&thread().borrower).unwrap()));
+    }
+}
+
+#[test]
+fn a_driver_with_the_engine_to_itself_gets_the_same_answers() {
+    let mut sim = Sim::with("max_size=1", &[]);
+    let (holder, _) = sim.acquire();
+    let Caller::Holding(loan) = sim.callers[holder] else { panic!() };
+    sim.callers[holder] = Caller::Released(loan);
+    sim.fake.let_go(1);
+    let effects = &mut Effects::new();
+    assert!(sim.engine.acquire_mut(&task(), || 7, effects).is_ok());
+    assert!(matches!(sim.engine.release_mut(loan, Ending::Clean, effects), Released::Done));
+    assert!(matches!(sim.engine.release_mut(loan, Ending::Clean, effects), Released::Stale));
+    let Some((7, millpond::engine::Outcome::Lent(next))) = effects.wakes.pop() else { panic!() };
+    sim.drive(|engine, effects| engine.give_back(next, effects));
+}

@@ -99,12 +99,12 @@ test('hooks that finish at once do not deepen the stack', async (t) => {
 test('a create that rejects with no I/O leaves the event loop turning', async (t) => {
   const create = () => Promise.reject(new Error('down'));
   const { pool } = poolFor(t, { create, minSize: 2, breakerThreshold: null });
-  let hasFailed = false;
-  const failed = assert.rejects(pool.acquire({ timeoutMs: 200 })).then(() => (hasFailed = true));
-  await sleep(10);
-  assert.equal(hasFailed, false);
-  await failed;
-  assert.ok(pool.stats().createFailures < 30);
+  // Only a timer can end this wait.
+  await assert.rejects(pool.acquire({ signal: AbortSignal.timeout(100) }), {
+    name: 'TimeoutError',
+  });
+  const { createFailures } = pool.stats();
+  assert.ok(createFailures > 0 && createFailures < 30, `${createFailures}`);
 });
 
 test("callers keep their context, and the pool's own work sees none", async (t) => {

@@ -2,9 +2,10 @@
 
 use crate::fake::{Fake, OK, ms};
 use crate::script::{Stage, check, options};
-use crate::sim::{Caller, Sim, task, thread};
+use crate::sim::{Caller, Sim, later, task, thread};
 use millpond::engine::{Effects, Loan, Released, Verdict};
 use millpond::{Ending, Hook};
+use std::time::Duration;
 
 fn claim(sim: &Sim) -> Option<Loan> {
     sim.engine.claim(&task().borrower)
@@ -121,4 +122,24 @@ fn a_driver_with_the_engine_to_itself_gets_the_same_answers() {
     assert!(matches!(sim.engine.release_mut(loan, Ending::Clean, effects), Released::Stale));
     let Some((7, millpond::engine::Outcome::Lent(next))) = effects.wakes.pop() else { panic!() };
     sim.drive(|engine, effects| engine.give_back(next, effects));
+}
+
+#[test]
+fn overtaking_ends_near_its_millisecond_at_any_pace_on_a_coarse_clock() {
+    for settings in ["", "max_uses=5000"] {
+        for micros in [1, 7, 29, 33, 110, 450] {
+            let options = options(&format!("max_size=1 {settings}"));
+            let mut sim = Sim::seeded(options, Fake::default(), ms(4), 1);
+            let (holder, _) = sim.acquire();
+            let (began, hold) = (sim.now(), Duration::from_micros(micros));
+            sim.request(thread());
+            sim.release(holder, Ending::Clean);
+            while let Some(loan) = sim.engine.claim(&thread().borrower) {
+                sim.jump_to(later(sim.now(), hold));
+                assert!(restore(&sim, loan));
+            }
+            let overshoot = if micros < 32 && settings.is_empty() { 8 * hold } else { hold };
+            assert!((ms(1)..=ms(1) + overshoot).contains(&sim.since(began)), "{micros}");
+        }
+    }
 }

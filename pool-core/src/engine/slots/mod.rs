@@ -44,7 +44,7 @@ const LENT: u64 = 1;
 const RETURNING: u64 = 2;
 const PHASE: u64 = 0b11;
 const HOT: u64 = 1 << 2;
-/// Someone waits, so only a thread may claim, and only until `hot_until` by the precise clock.
+/// Someone waits, so only a thread may claim, and `hot_until` is too near for the coarse clock.
 const CONTESTED: u64 = 1 << 3;
 /// The resource has a `reset`.
 const RESETS: u64 = 1 << 4;
@@ -224,6 +224,14 @@ impl Slot {
     }
 }
 
+/// The precise clock costs more than the rest of a loan. A contested slot that has been lent 32 times in
+/// its millisecond is moving so fast that reading it for every eighth claim overshoots by little.
+/// Under `max_uses` the count says nothing about speed.
+#[inline]
+fn is_timed_precisely(loans_left: u32) -> bool {
+    loans_left > u32::MAX - 32 || loans_left.is_multiple_of(8) || loans_left < u32::MAX / 2
+}
+
 /// The callers' side.
 impl Slot {
     /// The `claim` step. `holder` is the borrower's id, or its thread's number.
@@ -236,16 +244,19 @@ impl Slot {
         clock: &impl Clock,
     ) -> Option<Loan> {
         let state = self.state.load(Acquire);
+        let generation = state >> GENERATION_SHIFT;
+        let loans_left = self.last_generation.load(Relaxed).wrapping_sub(generation as u32);
         let now = match state & (PHASE | HOT | CONTESTED) {
             flags if flags == IDLE | HOT => clock.coarse(),
-            flags if flags == IDLE | HOT | CONTESTED && borrower.is_thread => clock.now(),
+            flags if flags == IDLE | HOT | CONTESTED && borrower.is_thread => {
+                if is_timed_precisely(loans_left) { clock.now() } else { clock.coarse() }
+            }
             _ => return None,
         };
-        let generation = state >> GENERATION_SHIFT;
         let fit = self.owner.load(Relaxed) == pool.in_this_process()
             && now.0 < self.hot_until.load(Relaxed)
             && now.0 <= self.stamp.load(Relaxed) + WARM.0
-            && generation as u32 != self.last_generation.load(Relaxed);
+            && loans_left != 0;
         if !fit {
             return None;
         }

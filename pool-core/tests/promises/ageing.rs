@@ -156,3 +156,34 @@ fn fifo_order_lends_a_fresh_resource_while_the_oldest_is_validated() {
     assert_eq!(sim.acquire().1, 1);
     check(&mut sim, "calls.validate=1 created=2");
 }
+
+#[test]
+fn resources_kept_for_min_size_are_not_churned() {
+    let mut sim = Sim::with("min_size=2 idle_timeout_ms=100 max_lifetime_ms=none", &[]);
+    sim.warm(4);
+    sim.sleep(secs(10));
+    sim.scope(Ending::Clean);
+    check(&mut sim, "created=4 destroyed=2");
+}
+
+#[test]
+fn sweeps_of_a_huge_pool_are_spaced_out() {
+    let mut sim = Sim::with("max_size=2000 max_lifetime_ms=4000", &[]);
+    sim.warm(2000);
+    sim.sleep(ms(3500));
+    check(&mut sim, "size>=900 size<=1100");
+    assert!((50..100).contains(&sim.ticks.len()), "{} ticks", sim.ticks.len());
+}
+
+#[test]
+fn background_validation_takes_a_few_at_a_time_and_skips_those_used_meanwhile() {
+    let settings = "max_size=20 validate_every_ms=1000 validate_after_ms=60000";
+    let mut sim = Sim::with(settings, &[(Hook::Validate, &[OK.after(ms(100))])]);
+    sim.warm(20);
+    sim.sleep(ms(1050));
+    check(&mut sim, "calls.validate=8 idle=12");
+    let [_, returned] = sim.acquire_many(2)[..] else { panic!() };
+    sim.end(returned, Ending::Clean, true);
+    sim.sleep(ms(500));
+    check(&mut sim, "calls.validate=18");
+}

@@ -161,3 +161,23 @@ fn names_and_error_text_cannot_forge_a_log_line() {
     );
     assert!(message.ends_with("x...") && message.len() < 1200);
 }
+
+#[test]
+fn a_big_pools_timeout_never_names_a_loan_that_has_ended() {
+    let mut sim = Sim::with("max_size=300", &[]);
+    let oldest = sim.request(from(1, 1));
+    sim.outcome(oldest).unwrap();
+    sim.acquire_many(299);
+    let timeout_message = |sim: &mut Sim| {
+        let waiter = sim.request(Request { timeout: ms(0).into(), ..from(9, 1) });
+        sim.outcome(waiter).unwrap_err().to_string()
+    };
+    assert!(timeout_message(&mut sim).contains("itself"));
+    sim.release(oldest, Ending::Clean);
+    sim.request(from(2, 2));
+    let message = timeout_message(&mut sim);
+    assert!(!message.contains("views.py") && message.contains("oldest loan"), "{message}");
+    sim.sleep(ms(2));
+    let waiter = sim.request(Request { timeout: ms(0).into(), ..from(9, 2) });
+    assert!(sim.outcome(waiter).unwrap_err().message().contains("itself"));
+}

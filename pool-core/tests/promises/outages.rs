@@ -1,13 +1,12 @@
-//! Backoff, the breaker, and hooks that never return.
+//! Backoff and the breaker.
 
-use crate::fake::{Behaviour, Boom, FAIL, Fake, HANG, OK, REFUSE, ms, secs};
+use crate::fake::{Behaviour, Boom, FAIL, Fake, OK, REFUSE, ms, secs};
 use crate::script::{Stage, check, options};
 use crate::sim::{Sim, task};
-use millpond::engine::CloseWait;
-use millpond::{Ending, ErrorKind, Hook, Timeout};
+use millpond::{Ending, ErrorKind, Hook};
 use std::time::Duration;
 
-fn failing(settings: &str, hook: Hook, behaviour: Behaviour, seed: u64) -> Sim {
+pub fn failing(settings: &str, hook: Hook, behaviour: Behaviour, seed: u64) -> Sim {
     let mut fake = Fake::default();
     fake.script(hook, [behaviour]);
     Sim::seeded(options(settings), fake, Duration::ZERO, seed)
@@ -21,7 +20,7 @@ fn pester(sim: &mut Sim, time: Duration) {
     }
 }
 
-fn open_breaker(sim: &mut Sim) {
+pub fn open_breaker(sim: &mut Sim) {
     sim.fake.script(Hook::Create, [FAIL]);
     let caller = sim.request(task());
     assert_eq!(sim.outcome(caller).unwrap_err().kind(), ErrorKind::Unavailable);
@@ -118,153 +117,12 @@ fn a_lease_that_never_comes_back_keeps_nobody_waiting() {
 }
 
 #[test]
-fn a_hung_background_probe_keeps_nobody_waiting() {
-    let mut sim = Sim::with("min_size=1", &[]);
-    open_breaker(&mut sim);
-    sim.fake.script(Hook::Create, [HANG, OK]);
-    sim.sleep(ms(260));
-    let early = sim.request(task());
-    assert_eq!(sim.outcome(early).unwrap_err().kind(), ErrorKind::Unavailable);
-    sim.sleep(ms(250));
-    assert_eq!(sim.acquire().1, 7);
-}
-
-#[test]
 fn retire_all_makes_a_probe_due_at_once() {
     let mut sim = Sim::with("", &[]);
     open_breaker(&mut sim);
     sim.fake.heal();
     sim.retire_all();
     assert_eq!(sim.acquire().1, 6);
-}
-
-#[test]
-fn stuck_creates_never_exceed_max_stuck() {
-    let mut sim = failing("max_size=3 max_stuck=2 breaker_threshold=none", Hook::Create, HANG, 1);
-    for _ in 0..10 {
-        sim.start(Timeout::Never, 0);
-    }
-    sim.sleep(secs(600));
-    check(&mut sim, "peak_live=5 stuck=5 size=0");
-}
-
-#[test]
-fn destroy_waits_for_both_a_hung_hook_and_its_abort() {
-    let hooks: &[(_, &[_])] =
-        &[(Hook::Reset, &[OK.after(secs(6))]), (Hook::Abort, &[OK.after(secs(2))])];
-    let mut sim = Sim::with("", hooks);
-    let (holder, _) = sim.acquire();
-    sim.release(holder, Ending::Clean);
-    sim.sleep(ms(4999));
-    check(&mut sim, "stuck=0 calls.abort=0");
-    sim.sleep(ms(2000));
-    check(&mut sim, "stuck=1 calls.abort=1 calls.destroy=0");
-    sim.sleep(ms(1));
-    check(&mut sim, "stuck=0 destroyed=1");
-}
-
-#[test]
-fn a_hung_destroy_is_not_aborted_since_it_may_free_the_resource() {
-    let mut sim = Sim::with("", &[(Hook::Destroy, &[HANG]), (Hook::Abort, &[OK])]);
-    sim.scope(Ending::Discard);
-    sim.sleep(secs(5));
-    check(&mut sim, "stuck=1 calls.abort=0 event.hook_failure.destroy=1");
-}
-
-#[test]
-fn after_one_failed_validation_a_create_starts_beside_the_others() {
-    let mut sim = Sim::with("", &[(Hook::Validate, &[FAIL, HANG])]);
-    sim.warm(10);
-    sim.sleep(secs(1));
-    let began = sim.now();
-    assert_eq!(sim.acquire().1, 11);
-    assert_eq!(sim.now(), began);
-    check(&mut sim, "calls.validate=10");
-}
-
-#[test]
-fn each_kind_of_close_waits_for_its_own_things() {
-    let hooks: &[(_, &[_])] =
-        &[(Hook::Create, &[OK, OK, OK.after(ms(300))]), (Hook::Destroy, &[OK.after(ms(100))])];
-    let mut sim = Sim::with("", hooks);
-    let [idle, _lent] = sim.acquire_many(2)[..] else { panic!() };
-    assert_eq!(sim.try_acquire(), None);
-    sim.release(idle, Ending::Clean);
-    let began = sim.now();
-    let closers = [CloseWait::Destroys, CloseWait::Hooks, CloseWait::Everything]
-        .map(|until| sim.close_for(until, Timeout::Default));
-    for (closer, expected) in closers.into_iter().zip([(2, ms(100)), (1, ms(400)), (1, secs(30))]) {
-        assert_eq!((sim.outstanding(closer), sim.since(began)), expected);
-    }
-}
-
-#[test]
-fn a_hung_retry_does_not_block_the_next() {
-    for timeout in [ms(300), secs(30)] {
-        let mut sim = Sim::with("", &[(Hook::Create, &[FAIL, HANG, OK])]);
-        for _ in 0..11 {
-            sim.start(timeout.into(), 0);
-            sim.sleep(ms(100));
-        }
-        check(&mut sim, "created>=1");
-    }
-}
-
-#[test]
-fn a_new_caller_does_not_inherit_a_hung_create() {
-    let mut sim = Sim::with("", &[(Hook::Create, &[OK, HANG, OK])]);
-    let (holder, _) = sim.acquire();
-    let served_otherwise = sim.request(task());
-    sim.release(holder, Ending::Clean);
-    assert_eq!(sim.outcome(served_otherwise).unwrap(), 1);
-    sim.sleep(secs(1));
-    let began = sim.now();
-    assert_eq!((sim.acquire().1, sim.now()), (3, began));
-}
-
-#[test]
-fn a_new_caller_does_count_on_a_create_that_is_as_slow_as_usual() {
-    let mut sim = Sim::with("", &[(Hook::Create, &[OK.after(secs(3))])]);
-    sim.acquire();
-    assert_eq!(sim.try_acquire(), None);
-    sim.sleep(secs(2));
-    assert_eq!(sim.acquire().1, 2);
-    check(&mut sim, "calls.create=2");
-}
-
-#[test]
-fn a_caller_is_not_left_with_a_hung_create_when_its_own_serves_another() {
-    for in_outage in [false, true] {
-        let mut sim = Sim::with("", &[]);
-        if in_outage {
-            open_breaker(&mut sim);
-            sim.sleep(ms(250));
-        }
-        sim.fake.script(Hook::Create, [HANG, OK]);
-        sim.request(task());
-        sim.sleep(if in_outage { ms(250) } else { secs(1) });
-        let began = sim.now();
-        sim.acquire();
-        assert_eq!(sim.now(), began);
-    }
-}
-
-#[test]
-fn open_and_try_acquire_get_past_a_hung_create() {
-    for settings in ["", "min_size=1"] {
-        let mut sim = Sim::with(settings, &[(Hook::Create, &[HANG, OK])]);
-        let [first, second] = [(); 2].map(|()| {
-            let opener = sim.start_open(ms(100).into());
-            sim.outcome(opener).is_ok()
-        });
-        assert!(!first && second);
-    }
-    let mut sim = Sim::with("", &[(Hook::Create, &[HANG, OK])]);
-    for _ in 0..2 {
-        assert_eq!(sim.try_acquire(), None);
-        sim.sleep(secs(1));
-    }
-    assert!(sim.try_acquire().is_some());
 }
 
 #[test]
@@ -278,4 +136,44 @@ fn a_failure_from_hours_ago_fails_nobody_until_it_is_confirmed() {
         assert_eq!(callers.iter().filter(|&&it| sim.outcome(it).is_ok()).count(), served);
         assert!((ms(20)..ms(100)).contains(&sim.since(began)));
     }
+}
+
+#[test]
+fn open_waits_for_a_new_resource_to_pass_its_check() {
+    let mut sim = failing("", Hook::Validate, REFUSE.after(ms(5)), 1);
+    sim.open().unwrap();
+    sim.sleep(secs(1));
+    sim.request(task());
+    sim.sleep(ms(18));
+    check(&mut sim, "size=1 create_failures=1");
+    assert_eq!(sim.open().unwrap_err().kind(), ErrorKind::Unavailable);
+}
+
+#[test]
+fn after_broken_resources_only_a_new_ones_loan_closes_the_breaker() {
+    let mut sim = Sim::with("min_size=2 max_size=3", &[(Hook::IsBroken, &[OK])]);
+    let (veteran, _) = sim.acquire();
+    sim.fake.script(Hook::IsBroken, [REFUSE]);
+    let caller = sim.request(task());
+    assert!(sim.outcome(caller).is_err());
+    sim.fake.heal();
+    sim.sleep(secs(1));
+    check(&mut sim, "idle=1 breaker_open=1");
+    let (newcomer, _) = sim.acquire();
+    sim.release(veteran, Ending::Clean);
+    check(&mut sim, "breaker_open=1");
+    sim.release(newcomer, Ending::Clean);
+    check(&mut sim, "breaker_open=0");
+}
+
+#[test]
+fn an_old_resource_passing_is_broken_does_not_close_the_breaker() {
+    let mut sim = Sim::with("", &[(Hook::Create, &[OK, FAIL]), (Hook::IsBroken, &[OK])]);
+    let (mut holder, _) = sim.acquire();
+    for _ in 0..10 {
+        let next = sim.request(task());
+        sim.sleep(ms(100));
+        sim.release(std::mem::replace(&mut holder, next), Ending::Clean);
+    }
+    check(&mut sim, "breaker_open=1 event.breaker_close=0");
 }

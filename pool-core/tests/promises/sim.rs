@@ -20,6 +20,12 @@ pub struct VirtualClock {
     pub slept: Cell<Duration>,
 }
 
+impl VirtualClock {
+    pub fn move_to(&self, at: Tick) {
+        self.now.update(|now| now.max(at.0));
+    }
+}
+
 impl Clock for VirtualClock {
     fn now(&self) -> Tick {
         Tick(self.now.get())
@@ -244,7 +250,7 @@ impl Sim {
 
     /// Moves the clock without running anything, as if the process were frozen.
     pub fn jump_to(&mut self, at: Tick) {
-        self.engine.clock().now.update(|now| now.max(at.0));
+        self.engine.clock().move_to(at);
     }
 
     fn run_while(&mut self, is_pending: impl Fn(&Self) -> bool) {

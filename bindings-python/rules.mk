@@ -44,7 +44,6 @@ lint-python: python-dev
 test-python: python-dev
 	$(VENV)/bin/pytest -q bindings-python/tests
 
-PYTHON_PACKAGE_VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 PYTHON_VERSIONS := 3.10 3.14 3.14t
 VERSION_TESTS := $(PYTHON_VERSIONS:%=test-python-%)
 .PHONY: $(VERSION_TESTS)
@@ -56,12 +55,11 @@ $(TOOLS)/python%/bin/pytest: $(VENV)/.tools-installed
 		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
 	$(VENV)/bin/pip --python $(TOOLS)/python$*/bin/python install --quiet --root-user-action ignore --group test
 
-# The one abi3 wheel serves every build that has a GIL; pip builds for the others from the sdist.
+# The one abi3 wheel serves every build that has a GIL; pip builds for the others from the checkout.
 $(VERSION_TESTS): test-python-%: $(TOOLS)/python%/bin/pytest dist-python
 	CARGO_TARGET_DIR=$(abspath $(or $(CARGO_TARGET_DIR),target))/python$* \
 		$(VENV)/bin/pip --python $(<D)/python install --quiet --root-user-action ignore \
-		--force-reinstall --no-cache-dir \
-		$(if $(filter %t,$*),dist/millpond-$(PYTHON_PACKAGE_VERSION).tar.gz,dist/millpond-*.whl)
+		--force-reinstall $(if $(filter %t,$*),.,dist/millpond-*.whl)
 	$< -q bindings-python/tests
 
 test-python-installs: dist-python

@@ -113,3 +113,19 @@ test('a lease keeps its pool working, and old errors are let go', async () => {
   }
   assert.equal(await runCleanly(program, collecting), 'kept\n0 100');
 });
+
+test('a pool that only its waiters know of is not collected under them', async () => {
+  async function program() {
+    const { Pool } = require('millpond');
+    const hang = () => new Promise(() => {});
+    const make = (options) => new Pool({ destroy: null, onEvent() {}, ...options });
+    const waits = [
+      make({ create: hang, acquireTimeoutMs: 200 }).acquire(),
+      make({ create: () => ({}), reset: hang, hookTimeoutMs: 200 }).use(() => 'used'),
+    ];
+    setInterval(globalThis.gc, 10).unref();
+    const outcomes = await Promise.allSettled(waits);
+    console.log(outcomes.map(({ value, reason }) => value ?? reason.name).join());
+  }
+  assert.equal(await runCleanly(program, collecting), 'AcquireTimeoutError,used');
+});

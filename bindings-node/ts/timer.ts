@@ -1,4 +1,4 @@
-/** A pool's one timer. It refers to its pool weakly, and holds the process only while someone waits. */
+/** A pool's one timer. It holds its pool, and the process, only while someone waits. */
 import timers from 'node:timers';
 import { detached } from './context';
 
@@ -18,6 +18,8 @@ function fire(owner: WeakRef<Ticking>): void {
 
 export class Timer {
   readonly #owner: WeakRef<Ticking>;
+  /** A waiter has only a promise, which would never settle if its pool were collected. */
+  #heldOwner: Ticking | undefined;
   #timeout: NodeJS.Timeout | undefined;
   #holds = 0;
   #isUnrefDue = false;
@@ -33,11 +35,13 @@ export class Timer {
     if (delayMs === Infinity) return;
     const delay = Math.min(Math.ceil(delayMs), LONGEST_DELAY_MS);
     this.#timeout = detached.runInAsyncScope(() => setTimeout(fire, delay, this.#owner));
-    if (this.#holds === 0) this.#timeout.unref();
+    if (this.#heldOwner === undefined) this.#timeout.unref();
   }
 
   hold(): void {
-    if (this.#holds++ === 0) this.#timeout?.ref();
+    if (this.#holds++ > 0 || this.#heldOwner !== undefined) return;
+    this.#heldOwner = this.#owner.deref();
+    this.#timeout?.ref();
   }
 
   letGo(): void {
@@ -49,7 +53,9 @@ export class Timer {
     this.#isUnrefDue = true;
     nextTick(() => {
       this.#isUnrefDue = false;
-      if (this.#holds === 0) this.#timeout?.unref();
+      if (this.#holds > 0) return;
+      this.#heldOwner = undefined;
+      this.#timeout?.unref();
     });
   }
 }

@@ -23,6 +23,19 @@ export type Options<C extends Client = Client> = SessionOptions &
   millpond.Settings &
   Partial<Omit<millpond.Hooks<C>, 'create'>>;
 
+/** The options of this pool and of `pg.Pool`, which `pg.Client` would ignore. */
+const POOL_OPTION = new RegExp(
+  '^(m(in|ax)(Size|Idle|Waiters|Uses|Creating|Stuck|LifetimeSeconds)?|[a-z][A-Za-z]+Ms|' +
+    'idleOrder|breakerThreshold|traceBorrows|resetSession|keepSettings|connect|create|destroy|' +
+    'validate|reset|isBroken|onEvent|onConnect|verify|idleTimeoutMillis|allowExitOnIdle)$',
+);
+
+/** pg would take a promise or a URL for a config, and connect to its default database. */
+function isConfig(connect: unknown): connect is ClientConfig {
+  const isObject = typeof connect === 'object' && connect !== null;
+  return isObject && ![URL, Promise, Array, Client].some((type) => connect instanceof type);
+}
+
 function check(isRight: boolean, message: string): void {
   if (!isRight) throw new millpond.ConfigError(message);
 }
@@ -33,7 +46,7 @@ export function hooks<C extends Client = Client>(
   { resetSession = true, keepSettings = [], ...options }: Options<C> = {},
 ): millpond.PoolOptions<C> {
   check(
-    ['string', 'function', 'object'].includes(typeof connect) && connect !== null,
+    typeof connect === 'string' || typeof connect === 'function' || isConfig(connect),
     'connect must be a connection string, a pg.Client config or a function that makes a client',
   );
   check(typeof resetSession === 'boolean', 'resetSession must be true or false');
@@ -42,10 +55,7 @@ export function hooks<C extends Client = Client>(
     'keepSettings must be an array of names',
   );
   check(!('create' in options), 'create is not an option here; pass it as connect');
-  // pg would ignore them.
-  const misplaced = ['maxSize', 'minSize', 'max', 'min', 'resetSession', 'create', 'connect'].find(
-    (name) => typeof connect === 'object' && name in connect,
-  );
+  const misplaced = isConfig(connect) && Object.keys(connect).find((it) => POOL_OPTION.test(it));
   check(!misplaced, `${misplaced} is no pg.Client option; the pool's go in the second argument`);
 
   const links = new WeakMap<C, Link>();
@@ -69,6 +79,7 @@ export function hooks<C extends Client = Client>(
         await link.connect();
         if (!resetSession) return;
         link.restoreSession = await recordSession(client, [setUp, ...keepSettings].join('\n'));
+        link.keepListeners();
         link.markClean();
       });
     } catch (error) {

@@ -209,3 +209,41 @@ test('the hooks serve the singleton, from a connection string', async () => {
   assert.deepEqual(await ask(millpond, 'select 1'), [1]);
   await millpond.close();
 });
+
+test('what pg would ignore, or mistake for an empty config, is refused', () => {
+  for (const connect of [
+    new URL('postgres://app@127.0.0.1/app'),
+    Promise.resolve(),
+    new Client(),
+  ]) {
+    assert.throws(() => hooks(connect), { name: 'ConfigError', message: /connection string/ });
+  }
+  for (const name of ['onConnect', 'idleTimeoutMillis', 'maxUses', 'acquireTimeoutMs', 'reset']) {
+    assert.throws(() => hooks({ [name]: 1 }), { name: 'ConfigError', message: RegExp(name) });
+  }
+  assert.ok(hooks({ connectionTimeoutMillis: 1, keepAliveInitialDelayMillis: 1, ssl: false }));
+});
+
+test("a past borrower does not hear the next one's messages, while connect's listeners do", async (t) => {
+  const heard = [];
+  const listen = (who, client) =>
+    client
+      .on('notice', ({ message }) => heard.push(`${who} ${message}`))
+      .once('notification', ({ payload }) => heard.push(`${who} ${payload}`));
+  const pool = poolFor(t, () => listen('connect', new Client()));
+  await pool.use((client) => void listen('borrower', client));
+  await send(pool, "do $$ begin raise notice 'one'; end $$; listen news; notify news, 'two'");
+  assert.deepEqual(heard, ['connect one', 'connect two']);
+});
+
+test("a borrower that drops pg's named statements does not break them for the next", async (t) => {
+  const pool = poolFor(t);
+  const named = { name: 'one', text: 'select 1 as one' };
+  await send(pool, 'discard all');
+  for (const drop of ['discard all', 'deallocate all']) {
+    await send(pool, named);
+    await send(pool, drop);
+    assert.deepEqual((await send(pool, named)).rows, [{ one: 1 }]);
+  }
+  assert.equal(pool.stats().created, 3);
+});

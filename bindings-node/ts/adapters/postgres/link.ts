@@ -1,4 +1,5 @@
 /** Watches one client's connection, so that its state is known without a round trip. */
+import type { EventEmitter } from 'node:events';
 import millpond = require('millpond');
 import type { Client } from 'pg';
 
@@ -8,12 +9,20 @@ interface Internals {
   _connecting?: boolean;
   _ending?: boolean;
   readyForQuery?: boolean;
+  connection: { parsedStatements?: object };
 }
+
+type Listener = (...parameters: unknown[]) => void;
+
+/** The events through which a past borrower would hear the next one's data. */
+const MESSAGE_EVENTS = ['notice', 'notification'];
+const DROPS_STATEMENTS = new Set(['DISCARD ALL', 'DEALLOCATE ALL']);
 
 export class Link {
   /** Resolves to false if the session cannot be put back. */
   restoreSession: (() => Promise<boolean>) | undefined;
   readonly #client: Client & Internals;
+  #ownListeners: Set<unknown> | undefined;
   #hasFailed = false;
   #isInTransaction = false;
   #wasUsed = false;
@@ -27,6 +36,11 @@ export class Link {
       this.#isInTransaction = status !== 'I';
       this.#wasUsed = true;
     });
+    client.connection.on('commandComplete', ({ text }: { text: string }) => {
+      if (!DROPS_STATEMENTS.has(text)) return;
+      // pg never prepares a named statement again, so each later borrower's use of it would fail.
+      if (Object.keys(this.#client.connection.parsedStatements ?? {}).length > 0) fail();
+    });
   }
 
   get isBroken(): boolean {
@@ -36,6 +50,21 @@ export class Link {
 
   markClean(): void {
     this.#wasUsed = false;
+  }
+
+  /** From now on, `reset` removes any other listener for the server's messages. */
+  keepListeners(): void {
+    const client: EventEmitter = this.#client;
+    this.#ownListeners = new Set(MESSAGE_EVENTS.flatMap((event) => client.listeners(event)));
+  }
+
+  #removeBorrowersListeners(own: Set<unknown>): void {
+    const client: EventEmitter = this.#client;
+    for (const event of MESSAGE_EVENTS) {
+      for (const listener of client.listeners(event)) {
+        if (!own.has(listener)) client.off(event, listener as Listener);
+      }
+    }
   }
 
   cut(): void {
@@ -74,6 +103,7 @@ export class Link {
   /** Costs no round trip when there is nothing to undo. */
   reset(context: millpond.HookContext): true | Promise<boolean> {
     const client = this.#client;
+    if (this.#ownListeners) this.#removeBorrowersListeners(this.#ownListeners);
     const mayHaveChanged = this.#wasUsed && this.restoreSession !== undefined;
     if (client.readyForQuery && !this.#isInTransaction && !mayHaveChanged) return true;
     return this.until(context, async () => {

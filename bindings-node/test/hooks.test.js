@@ -143,3 +143,14 @@ test('hooks see no context even if the package was loaded inside a request', asy
   }
   assert.equal(await runCleanly(program), 'undefined request');
 });
+
+test("create and destroy can spread their context into a driver's options", async (t) => {
+  const copies = [];
+  const create = (context) => copies.push({ ...context });
+  const { pool } = poolFor(t, { create, destroy: (_, context) => create(context) });
+  (await pool.acquire()).discard();
+  assert.deepEqual(
+    copies.map(({ signal }) => signal instanceof AbortSignal),
+    [true, true],
+  );
+});

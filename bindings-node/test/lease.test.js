@@ -78,6 +78,15 @@ test('a proxy can stand for a function, a Map or a frozen object, but not a prim
   assert.throws(() => add(1), StaleLeaseError);
 });
 
+test("a proxy keeps what a method's promise carries", async (t) => {
+  const run = () => Object.assign(Promise.resolve('done'), { cancel: () => 'cancelled' });
+  const { pool } = poolFor(t, { create: () => ({ run }) });
+  const proxy = (await pool.acquire()).proxy();
+  const running = proxy.run();
+  await proxy.close();
+  assert.deepEqual([running.cancel(), await running], ['cancelled', 'done']);
+});
+
 test('any value can be a resource', async (t) => {
   const values = [0, '', null, undefined, false, NaN, 0];
   const left = [...values];

@@ -97,3 +97,10 @@ test('resize takes a number or the sizes by name', async (t) => {
   const { minSize, maxSize, creating } = pool.stats();
   assert.deepEqual([minSize, maxSize, creating], [2, 4, 2]);
 });
+
+test('an observer that could hear nothing is refused', (t) => {
+  const { pool } = poolFor(t);
+  for (const observer of [undefined, null, () => {}, { onaquire() {} }, { onEvent: true }]) {
+    assert.throws(() => pool.observe(observer), { name: 'ConfigError', message: /onAcquire/ });
+  }
+});

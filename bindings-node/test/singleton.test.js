@@ -76,6 +76,16 @@ test('a replace with bad options leaves the singleton as it was', async () => {
   assert.equal(await millpond.use((it) => it), 'kept');
 });
 
+test('a replaced pool cannot be put back, and its waiters are still served', async () => {
+  millpond.replace(giving('old', { maxSize: 1 }));
+  const held = await millpond.acquire();
+  const waiting = millpond.use((it) => it);
+  const old = millpond.replace(giving('new'));
+  assert.throws(() => millpond.replace(old), { name: 'ConfigError', message: /closed pool/ });
+  assert.equal(await waiting, 'new');
+  held.release();
+});
+
 test('import gives each name that require does', async () => {
   const imported = await import('millpond');
   assert.equal(imported.default, millpond);

@@ -19,6 +19,16 @@ export class HookCall implements HookContext {
     return (this.#controller ??= new AbortController()).signal;
   }
 
+  /** A context whose signal survives `{ ...context }`. Too dear for the hooks that run on each loan. */
+  spreadable(): HookContext {
+    const read = (): AbortSignal => this.signal;
+    return {
+      get signal() {
+        return read();
+      },
+    };
+  }
+
   /** Settles when the hook ends or times out. */
   over(): Promise<void> {
     return new Promise((resolve) => (this.#onOver = resolve));
@@ -44,12 +54,12 @@ function succeed<T>(driver: Driver<T>, hook: Hook, slot: number, result: unknown
 
 function invoke<T>(driver: Driver<T>, hook: Hook, slot: number, call: HookCall): unknown {
   const { callbacks, resources } = driver;
-  if (hook === 'create') return callbacks.create(call);
+  if (hook === 'create') return callbacks.create(call.spreadable());
   const resource = resources[slot] as T;
   if (hook === 'reset') return callbacks.reset?.(resource, call);
   if (hook === 'validate') return callbacks.validate?.(resource, call);
   resources[slot] = undefined;
-  return callbacks.destroy?.(resource, call);
+  return callbacks.destroy?.(resource, call.spreadable());
 }
 
 /** Returns the call if it has yet to settle. */

@@ -2,7 +2,7 @@
 import { types } from 'node:util';
 import { ConfigError, show, toError } from './errors';
 import { addon, type Raw } from './native';
-import type { AcquireOptions, HookContext, PoolEvent, PoolOptions, Sizes } from './types';
+import type { AcquireOptions, HookContext, Observer, PoolEvent, PoolOptions, Sizes } from './types';
 
 export interface Callbacks<T> {
   create: (context: HookContext) => unknown;
@@ -99,6 +99,13 @@ export function readRequest(options: AcquireOptions | undefined, takesPriority: 
     signal: signal ?? undefined,
     site: 0,
   };
+}
+
+export function readObserver(observer: Observer): Observer {
+  const methods = [observer?.onAcquire, observer?.onRelease, observer?.onEvent];
+  const given = methods.filter((method) => method !== undefined && method !== null);
+  if (given.length > 0 && given.every((method) => typeof method === 'function')) return observer;
+  throw refuse('an observer', observer, 'an object with onAcquire, onRelease or onEvent functions');
 }
 
 /** The new `maxSize` and `minSize`. */

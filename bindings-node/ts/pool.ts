@@ -5,7 +5,7 @@ import { Driver } from './driver';
 import { toError } from './errors';
 import * as native from './native';
 import { Answer, Float, Register } from './native';
-import { readRequest, readSizes, type Request } from './options';
+import { readObserver, readRequest, readSizes, type Request } from './options';
 import type * as Types from './types';
 import { nextWaitId, Wait } from './wait';
 
@@ -118,7 +118,7 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
 
   /** Adds an observer, and returns a function that removes it. */
   observe(observer: Types.Observer): () => void {
-    return this.#driver.listeners.observe(observer);
+    return this.#driver.listeners.observe(readObserver(observer));
   }
 
   async close(options?: Types.WaitOptions): Promise<Types.CloseReport> {

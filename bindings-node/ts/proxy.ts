@@ -19,6 +19,8 @@ export function createProxy<T>(lease: Lease<T>): ResourceProxy<T> {
   const hide = (value: unknown, resource: unknown): unknown => {
     if (value === resource) return proxy;
     if (!(value instanceof Promise) || value.constructor !== Promise) return value;
+    // A promise with more to it, such as `cancel`, would lose that.
+    if (Object.keys(value).length > 0) return value;
     return value.then((result: unknown) => (result === resource ? proxy : result));
   };
 

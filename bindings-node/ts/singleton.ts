@@ -1,5 +1,5 @@
 /** This worker's own pool, with the methods of `Pool` as plain functions. */
-import { toError } from './errors';
+import { ConfigError, toError } from './errors';
 import { addon } from './native';
 import { readFlag } from './options';
 import { handOver, Pool } from './pool';
@@ -12,7 +12,13 @@ function unconfigured(): Error {
 }
 
 function toPool<T>(source: Types.PoolOptions<T> | Pool<T>): Pool<T> {
-  if (source instanceof Pool) return source;
+  if (source instanceof Pool) {
+    if (!source.closed) return source;
+    throw new ConfigError(
+      'a closed pool cannot be the singleton, and replace() closes the one that it returns; ' +
+        'pass its options again',
+    );
+  }
   if (Object(source) !== source || !('replace' in source)) return new Pool(source);
   const { replace: _, ...options } = source;
   return new Pool(options);

@@ -71,11 +71,18 @@ impl Dialect {
     pub fn unknown<S: AsRef<str>>(self, name: &str, known: impl IntoIterator<Item = S>) -> Error {
         let name: String = name.chars().take(100).collect();
         let letters = |name: &str| name.to_lowercase().replace('_', "");
-        let likeness = |other: &S| {
-            let (given, other) = (letters(&name), letters(other.as_ref()));
-            strsim::sorensen_dice(&given, &other) + strsim::jaro_winkler(&given, &other)
+        let given = letters(&name);
+        let likeness = |other: &str| {
+            let other = letters(other);
+            match strsim::sorensen_dice(&given, &other) + strsim::jaro_winkler(&given, &other) {
+                // Other pools' short names, such as `max` and `timeout`, mean the first that has them.
+                _ if other != given && other.contains(&given) => 1.5,
+                score => score,
+            }
         };
-        let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let scored = known.into_iter().map(|other| (likeness(other.as_ref()), other));
+        let alike = scored.filter(|(score, _)| *score >= 0.9);
+        let nearest = alike.min_by(|(a, _), (b, _)| b.total_cmp(a)).map(|(_, name)| name);
         let advice = nearest.map(|near| format!("; did you mean {}?", near.as_ref()));
         Error::config(format!("unknown option \"{name}\"{}", advice.unwrap_or_default()))
     }

@@ -64,6 +64,8 @@ fn a_misspelling_is_answered_with_the_nearest_name() {
         (Dialect::Python, "maxSize", "max_size"),
         (Dialect::Python, "idle_timout", "idle_timeout"),
         (Dialect::Python, "valdate", "validate"),
+        (Dialect::Python, "timeout", "acquire_timeout"),
+        (Dialect::Node, "max", "maxSize"),
         (Dialect::Node, "max_size", "maxSize"),
         (Dialect::Node, "acquireTimeoutMillis", "acquireTimeoutMs"),
         (Dialect::Node, "idleTimeout", "idleTimeoutMs"),
@@ -74,6 +76,11 @@ fn a_misspelling_is_answered_with_the_nearest_name() {
             format!("unknown option \"{given}\"; did you mean {meant}?")
         );
     }
+}
+
+#[test]
+fn a_name_like_no_other_gets_no_guess() {
+    assert_eq!(refusal(Dialect::Node, "host", Value::Int(1)), "unknown option \"host\"");
 }
 
 #[test]

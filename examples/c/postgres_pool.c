@@ -119,5 +119,7 @@ millpond_config *postgres_config_new(const struct postgres_settings *settings) {
 }
 
 PGconn *postgres_connection(const millpond_lease *lease) {
-    return ((struct connection *)lease->resource)->pg;
+    void *resource;
+    if (millpond_lease_resource(lease, &resource, NULL) != MILLPOND_OK) return NULL;
+    return ((struct connection *)resource)->pg;
 }

@@ -24,7 +24,8 @@ struct postgres_settings {
 /* A config with every hook set. Add your options, make the pool, and free it as any other. */
 millpond_config *postgres_config_new(const struct postgres_settings *settings);
 
-/* The connection of a lease that has not ended. Never call PQfinish on it. */
+/* The lease's connection; or NULL, which libpq refuses, if the lease is stale. Never call PQfinish
+ * on it. */
 PGconn *postgres_connection(const millpond_lease *lease);
 
 #ifdef __cplusplus

@@ -71,6 +71,20 @@ struct ConfigError : PoolError {
     using PoolError::PoolError;
 };
 
+namespace detail {
+
+/// Its address marks a payload as an exception, so libraries that hide their symbols must share it.
+[[gnu::visibility("default")]] inline void free_exception(void *payload) {
+    delete static_cast<std::exception_ptr *>(payload);
+}
+
+/// Null for a payload of another type, which a hook that was set through the C API may give.
+inline std::exception_ptr exception_in(void *payload, millpond_free_fn type) noexcept {
+    return type == free_exception ? *static_cast<std::exception_ptr *>(payload) : nullptr;
+}
+
+} // namespace detail
+
 // ---- Values
 
 struct NoLimit {};
@@ -168,7 +182,7 @@ struct CloseReport {
 struct Event : millpond_event {
     /// What the failed hook threw, or null.
     std::exception_ptr exception() const noexcept {
-        return payload != nullptr ? *static_cast<const std::exception_ptr *>(payload) : nullptr;
+        return detail::exception_in(payload, free_payload);
     }
 };
 
@@ -191,8 +205,6 @@ private:
 // ---- The boundary: exceptions become statuses going in, and exceptions again coming out
 
 namespace detail {
-
-inline void free_exception(void *payload) { delete static_cast<std::exception_ptr *>(payload); }
 
 inline millpond_status fail(millpond_call *call, const char *text) noexcept {
     auto *payload = new (std::nothrow) std::exception_ptr(std::current_exception());
@@ -253,8 +265,7 @@ template <class Function, class... Args>
 void check_waiting(Function function, millpond_pool *pool, Acquire how, Site site, Args... args) {
     std::exception_ptr cause;
     const auto keep = [](void *context, void *payload, millpond_free_fn type) {
-        if (type != free_exception) return;
-        *static_cast<std::exception_ptr *>(context) = *static_cast<std::exception_ptr *>(payload);
+        *static_cast<std::exception_ptr *>(context) = exception_in(payload, type);
     };
     const millpond_acquire_options options = {
         sizeof options, how.timeout_ms, how.priority, site.line, site.file, keep, &cause};
@@ -694,8 +705,8 @@ public:
     /// Replaces every resource, the lent ones when they return: for a failover or new credentials.
     void retire_all() const { detail::check(millpond_pool_retire_all, pool_); }
 
-    /// Fails the waiters, destroys the idle resources, and waits for the rest: by default up to 30
-    /// s.
+    /// Fails the waiters, destroys the idle resources, and waits for the rest, by default for up to
+    /// 30 s. Once nothing is outstanding, no hook has a resource or is making one.
     CloseReport close(std::optional<Duration> timeout = std::nullopt) const {
         CloseReport report{};
         const std::int64_t ms = timeout ? timeout->ms : MILLPOND_DEFAULT_TIMEOUT;
@@ -713,8 +724,9 @@ private:
     millpond_pool *pool_;
 };
 
-/// A pool of `T`, which starts nothing until it is used. Its destructor closes it, and waits for
-/// the hooks that are running but not for leases, which stay valid.
+/// A pool of `T`, which starts nothing until it is used. Its destructor closes it, and gives the
+/// running hooks half a second. Slower hooks and leases outlive it, and keep the hooks' captures
+/// alive; so capture by value, or `close()` before anything that a hook refers to goes.
 template <class T>
 class Pool : public PoolRef<T> {
 public:
@@ -738,7 +750,12 @@ public:
     Pool(const Pool &) = delete;
     Pool &operator=(const Pool &) = delete;
 
-    ~Pool() { millpond_pool_free(this->pool_); }
+    ~Pool() { millpond_pool_free_within(this->pool_, patience_ms, nullptr); }
+
+private:
+    /// A destructor cannot tell the end of `main` from any other scope. This is enough for a
+    /// healthy server to answer, and too little for a dead one to hold up an exit.
+    static constexpr std::int64_t patience_ms = 500;
 };
 
 template <class T>
@@ -785,7 +802,6 @@ void replace(const Config<T> &config) {
 template <class T>
 PoolRef<T> global() {
     detail::claim_singleton<T>();
-
     return PoolRef<T>(millpond_global());
 }
 

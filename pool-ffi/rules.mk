@@ -101,10 +101,15 @@ $(eval $(call C_VARIANT,thread,-fsanitize=thread,$(call C_SANITIZED,thread),$(ca
 # It must be the first to load the library.
 $(C_OUT)/plain/unload: C_LINK := -ldl
 
+$(C_OUT)/plain/visibility: pool-ffi/tests/visibility.cpp $(C_HEADERS) | $(C_SHARED)
+	@mkdir -p $(@D)
+	$(C_COMPILE_CXX) -fvisibility=hidden -DAS_LIBRARY -shared -fPIC $< -o $@.so $(C_LINK)
+	$(C_COMPILE_CXX) -fvisibility=hidden $< $@.so -o $@ $(C_LINK)
+
 # malloc's per-thread caches fill for minutes, and count as memory in use.
 test-c soak-c: export GLIBC_TUNABLES := glibc.malloc.tcache_count=0
 C_RUN = for suite in $^; do echo "== $${suite\#$(C_OUT)/}"; timeout 300 $$suite; done
-test-c: $(addprefix $(C_OUT)/plain/,$(C_SUITES) allocations unload) $(C_EXAMPLES) | $(C_SHARED)
+test-c: $(addprefix $(C_OUT)/plain/,$(C_SUITES) allocations unload visibility) $(C_EXAMPLES) | $(C_SHARED)
 	@export LD_LIBRARY_PATH=$(C_PREFIX)/lib; $(C_RUN)
 test-c-sanitizers: $(addprefix $(C_OUT)/address/,$(C_SUITES)) \
 		$(addprefix $(C_OUT)/thread/,stress requests singleton)
@@ -134,9 +139,11 @@ $(C_OUT)/postgres/pool.o: examples/c/postgres_pool.c examples/c/postgres_pool.h 
 $(C_OUT)/postgres/%: tests/databases/c/%.cpp $(wildcard tests/databases/c/*.hpp) $(C_OUT)/postgres/pool.o | $(C_SHARED)
 	$(C_COMPILE_CXX) $(C_PEERS) -Iexamples/c -Ipool-ffi/tests $< $(@D)/pool.o -o $@ $(C_LINK) \
 		$$(pkg-config --libs libpq apr-util-1 apr-1)
+$(C_OUT)/postgres/lease: pool-ffi/tests/postgres_lease.c $(C_OUT)/postgres/pool.o | $(C_SHARED)
+	$(C_COMPILE) $(C_PEERS) -Iexamples/c $^ -o $@ $(C_LINK) -lpq
 
-test-c-postgres: $(C_OUT)/examples/postgres $(C_OUT)/postgres/sessions $(C_OUT)/postgres/faults | servers
-	python3 tests/servers/run.py sh -ec '$(word 1,$^); $(word 2,$^); $(word 3,$^) --short'
+test-c-postgres: $(C_OUT)/examples/postgres $(addprefix $(C_OUT)/postgres/,lease sessions faults) | servers
+	python3 tests/servers/run.py sh -ec '$(word 1,$^); $(word 2,$^); $(word 3,$^); $(word 4,$^) --short'
 faults-c: $(C_OUT)/postgres/faults | servers
 	mkdir -p build/faults
 	python3 tests/servers/run.py $< >build/faults/c.tsv

@@ -1,6 +1,6 @@
 //! Tells C what happened, or stderr if nobody listens.
 
-use crate::call::{HookError, Opaque};
+use crate::call::{HookError, Opaque, millpond_free_fn};
 use crate::stats::millis;
 use crate::text::Lent;
 use millpond::{Event, EventKind};
@@ -49,6 +49,8 @@ pub struct millpond_event {
     pub cause: *const c_char,
     /// What the failed hook gave `millpond_call_fail_with`.
     pub payload: *mut c_void,
+    /// What came with `payload`. Do not call it: it only tells you the type.
+    pub free_payload: millpond_free_fn,
 }
 
 /// Is told of each event, on whichever thread caused it.
@@ -116,5 +118,6 @@ fn show(event: &Event, pool_name: &Lent, tell: impl FnOnce(&millpond_event)) {
         duration_ms: millis(duration),
         cause: cause.as_ptr(),
         payload: payload.map(|payload| payload.pointer).unwrap_or_default().0,
+        free_payload: payload.and_then(|payload| payload.free),
     });
 }

@@ -20,6 +20,8 @@ mod pool;
 
 mod global;
 
+mod terms;
+
 mod acquire;
 
 mod lease;

@@ -1,16 +1,17 @@
 //! The pool's handle, and what is done to a pool as a whole.
 
-use crate::acquire::{Terms, millpond_acquire_options};
 use crate::config::millpond_config;
 use crate::global::SINGLETON;
 use crate::hooks::Hooks;
-use crate::options::timeout;
+use crate::options::{DEFAULT_TIMEOUT, timeout};
 use crate::status::{Failure, boundary, millpond_error, millpond_status, required};
+use crate::terms::{Terms, millpond_acquire_options};
 use millpond::engine::{Dialect, Options, Value};
-use millpond::{Global, Pool};
+use millpond::{Global, Pool, ResourceState};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::time::Duration;
 
 /// A pool, or the singleton's permanent handle.
 // Every handle but the singleton's is in an `Arc`, counted by its owner, its pool's hooks and each
@@ -75,31 +76,64 @@ pub extern "C" fn millpond_pool_new(
     })
 }
 
-/// Closes a pool and gives up its handle. It fails the waiters, and waits for the hooks that are
-/// running, each up to its timeout. It does not wait for leases: they stay valid, and releasing one
+/// Closes a pool and gives up its handle. It fails the waiters, and waits up to 30 s for the hooks
+/// that are running and not stuck. It does not wait for leases: they stay valid, and releasing one
 /// destroys its resource. From now on only the pool's own hooks may start a call with this handle.
 ///
 /// The singleton's handle stays valid, and can be configured again. NULL is ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn millpond_pool_free(pool: *mut millpond_pool) {
-    boundary(None, || {
+    // SAFETY: the header's contract.
+    unsafe { millpond_pool_free_within(pool, DEFAULT_TIMEOUT, None) };
+}
+
+/// As `millpond_pool_free`, but waits at most `timeout_ms` for the hooks: for a destructor or an exit
+/// path. Running out of time is no failure; the hooks go on, and the finalizer follows the last. If
+/// the status is not 0, nothing was freed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn millpond_pool_free_within(
+    pool: *mut millpond_pool,
+    timeout_ms: i64,
+    error: Option<&mut millpond_error>,
+) -> millpond_status {
+    boundary(error, || {
         // SAFETY: the header's contract.
         let closing = unsafe { resolve(pool) }?;
+        timeout(timeout_ms)?;
         // A closed pool without hooks takes its place, so that `user` can be finalized.
         let mut options = Options::new(Dialect::C);
         options.set("name", Value::Text(closing.name()))?;
         let husk = Hooks::default().into_pool(options)?;
-        husk.close_without_leases();
+        husk.close();
         if ptr::eq(pool, &SINGLETON) {
             // Swapped first: once it is closed, another thread may configure its successor.
-            SINGLETON.current.replace(husk).inspect(Pool::close_without_leases);
+            SINGLETON.current.replace(husk).inspect(|old| await_hooks(old, timeout_ms));
         } else {
-            closing.close_without_leases();
+            await_hooks(&closing, timeout_ms);
             // SAFETY: the owner's count, from `millpond_pool_new`.
             unsafe { Arc::from_raw(pool) }.current.replace(husk);
         }
         Ok(())
-    });
+    })
+}
+
+/// The only close that takes a timeout waits for leases too, so it is repeated, for twice as long each
+/// time, only while a hook is running.
+fn await_hooks(pool: &Pool<Hooks>, timeout_ms: i64) {
+    use ResourceState::{Creating, Destroying, Validating};
+    if timeout_ms == DEFAULT_TIMEOUT {
+        return pool.close_without_leases();
+    }
+    let mut spent = 0;
+    loop {
+        let step = (timeout_ms - spent).min(spent.max(1));
+        let left = pool.close_within(Duration::from_millis(step as u64)).resources;
+        spent += step;
+        let is_busy = left.iter().any(|it| matches!(it.state, Creating | Validating | Destroying));
+        if !is_busy || spent == timeout_ms {
+            return;
+        }
+    }
 }
 
 /// Waits for `min_size` resources, and at least one, so that a bad address fails at start-up. Of

@@ -1,6 +1,6 @@
 //! The acquire for event loops: the pool's own future, polled by C.
 
-use crate::acquire::{NOT_READY, Terms, millpond_acquire_options};
+use crate::acquire::NOT_READY;
 use crate::bell::{Bell, lock, millpond_notify_fn};
 use crate::call::Opaque;
 use crate::hooks::Hooks;
@@ -9,6 +9,7 @@ use crate::pool::{Held, millpond_pool};
 use crate::status::{
     Failure, MILLPOND_NOT_READY, boundary, millpond_error, millpond_status, required,
 };
+use crate::terms::{Terms, millpond_acquire_options};
 use millpond::{Error, Lease};
 use std::ffi::c_void;
 use std::mem::{MaybeUninit, replace};

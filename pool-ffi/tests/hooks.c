@@ -121,6 +121,7 @@ static void hear_failure(void *user, const millpond_event *event) {
     if (event->kind != MILLPOND_EVENT_HOOK_FAILURE) return;
     CHECK(strcmp(event->hook, "create") == 0 && strcmp(event->payload, "mine") == 0);
     CHECK(strcmp(event->cause, failure_text ? failure_text : "") == 0 && event->reason == NULL);
+    CHECK(event->free_payload == free_payload);
     payloads_told++;
 }
 
@@ -269,6 +270,39 @@ static void the_finalizer_waits_for_the_config_and_all_its_pools(void) {
     check_gone(&fake);
 }
 
+static void a_free_that_runs_out_of_time_loses_nothing(void) {
+    static struct fake fake = {.hangs = true};
+    millpond_config *config = fake_config(&fake, 1);
+    millpond_config_set_create_timeout_ms(config, MILLPOND_NO_LIMIT);
+    millpond_pool *pool = pool_from(config);
+    millpond_lease lease;
+    millpond_error error;
+    GIVES(MILLPOND_NULL_ARGUMENT, millpond_pool_free_within(NULL, 0, NULL));
+    GIVES(MILLPOND_CONFIG_ERROR, millpond_pool_free_within(pool, -1, &error));
+    SAYS(error.message, "timeout");
+    GIVES(MILLPOND_NOT_READY, millpond_try_acquire(pool, &lease, NULL));
+    AWAIT(fake.creating == 1);
+    double began = now_ms();
+    OK(millpond_pool_free_within(pool, 10, NULL));
+    CHECK(now_ms() - began < 20e3 && fake.finalized == 0);
+    fake.hangs = false;
+    check_gone(&fake);
+    CHECK(fake.destroyed == 1);
+}
+
+static void a_free_with_no_limit_waits_for_hooks_but_not_for_leases(void) {
+    struct fake fake = {0};
+    millpond_pool *pool = pool_from(fake_config(&fake, 2));
+    millpond_lease lease;
+    take_all(pool, 2);
+    OK(millpond_acquire(pool, &lease, NULL));
+    fake.delay_ms = 50;
+    OK(millpond_pool_free_within(pool, MILLPOND_NO_LIMIT, NULL));
+    CHECK(fake.destroyed == 1);
+    OK(millpond_release(&lease));
+    check_gone(&fake);
+}
+
 int main(void) {
     RUN(every_hook_may_call_its_pool_even_after_it_is_freed);
     RUN(abort_unblocks_a_hook_that_is_past_its_deadline);
@@ -278,4 +312,6 @@ int main(void) {
     RUN(a_leak_goes_to_the_listener_or_else_to_stderr);
     RUN(a_resource_may_be_null_and_need_no_destroy);
     RUN(the_finalizer_waits_for_the_config_and_all_its_pools);
+    RUN(a_free_that_runs_out_of_time_loses_nothing);
+    RUN(a_free_with_no_limit_waits_for_hooks_but_not_for_leases);
 }

@@ -176,6 +176,78 @@ static void a_throw_is_that_hooks_failure() {
     }
 }
 
+static void a_payload_from_a_c_hook_is_no_exception() {
+    std::atomic<int> heard{0};
+    Config config = things();
+    config.on_event([&](const Event &event) { heard += event.payload && !event.exception(); });
+    const auto native = config.native();
+    millpond_config_set_reset(native.get(), [](void *, millpond_call *call, void *) {
+        return millpond_call_fail_with(call, "no", strdup("some text"), free);
+    });
+    millpond_pool *pool;
+    OK(millpond_pool_new(native.get(), &pool, nullptr));
+    next_id(PoolRef<Thing>(pool));
+    AWAIT(heard == 1);
+    millpond_pool_free(pool);
+}
+
+static void a_slow_create_outlives_its_pool_with_what_it_captured() {
+    auto is_slow = std::make_shared<std::atomic<bool>>(true);
+    const int made = Thing::made;
+    {
+        Pool pool([is_slow] {
+            AWAIT(!*is_slow);
+            return Thing();
+        });
+        CHECK(!pool.try_acquire());
+    }
+    CHECK(is_slow.use_count() == 2);
+    *is_slow = false;
+    AWAIT(is_slow.use_count() == 1);
+    CHECK(Thing::made == made + 1 && Thing::alive == 0);
+}
+
+static void close_waits_for_a_create_that_the_destructor_would_leave() {
+    std::atomic<bool> has_finished{false};
+    Pool pool([&] { return sleep_ms(700), has_finished = true; });
+    CHECK(!pool.try_acquire() && pool.close().outstanding == 0 && has_finished);
+}
+
+/// Leaves a pool open, with a loan out and a create that never ends.
+static void get_stuck(const Pool<int> &pool) {
+    static Lease<int> kept;
+    pool.open();
+    kept = pool.acquire();
+    pool.acquire().discard();
+    AWAIT(pool.stats().creating > 0);
+}
+
+static int return_from_main(const std::string &where) {
+    const auto create = [] {
+        static std::atomic<int> count;
+        while (count++ >= 2) pause();
+        return 0;
+    };
+    const auto config = Config(create).min_size(2);
+    static const Pool forever(config);
+    const Pool local(config);
+    get_stuck(where == "static" ? forever : local);
+    return 0;
+}
+
+static void a_hung_create_does_not_hold_up_an_exit() {
+    for (const char *where : {"local", "static"}) {
+        const pid_t child = fork();
+        if (child == 0) {
+            alarm(20); // Less than `create_timeout`.
+            setenv("ASAN_OPTIONS", "detect_leaks=0", 1);
+            execl("/proc/self/exe", "wrapper", where, nullptr);
+            _exit(1);
+        }
+        check_exits_cleanly(child);
+    }
+}
+
 static void durations_keep_their_meaning() {
     using Seconds = std::chrono::duration<double>;
     CHECK(Duration(1ns).ms == 1 && Duration(0s).ms == 0 && Duration(1500us).ms == 2);
@@ -255,13 +327,18 @@ static void a_throw_through_the_c_api_aborts_rather_than_lose_a_slot() {
           WTERMSIG(status) == SIGABRT);
 }
 
-int main() {
+int main(int argc, char **argv) {
+    if (argc > 1) return return_from_main(argv[1]);
     RUN(pools_are_made_from_any_callable);
     RUN(a_lease_moves_and_then_is_stale);
     RUN(a_lease_discards_only_if_its_own_scope_unwinds);
     RUN(with_discards_after_an_interruption_however_it_is_wrapped);
     RUN(a_factorys_exception_is_the_cause);
     RUN(a_throw_is_that_hooks_failure);
+    RUN(a_payload_from_a_c_hook_is_no_exception);
+    RUN(a_slow_create_outlives_its_pool_with_what_it_captured);
+    RUN(close_waits_for_a_create_that_the_destructor_would_leave);
+    RUN(a_hung_create_does_not_hold_up_an_exit);
     RUN(durations_keep_their_meaning);
     RUN(errors_have_their_own_types_and_name_the_borrow_site);
     RUN(the_singleton_follows_replace_and_keeps_its_type);

@@ -21,6 +21,7 @@ int main(void) {
     FIELD(millpond_event, duration_ms);
     FIELD(millpond_event, cause);
     FIELD(millpond_event, payload);
+    FIELD(millpond_event, free_payload);
 
     SIZE(millpond_error);
     FIELD(millpond_error, status);

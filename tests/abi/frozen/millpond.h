@@ -101,6 +101,8 @@ typedef struct millpond_event {
     const char *cause;
     // What the failed hook gave `millpond_call_fail_with`.
     void *payload;
+    // What came with `payload`. Do not call it: it only tells you the type.
+    millpond_free_fn free_payload;
 } millpond_event;
 
 // Is told of each event, on whichever thread caused it.
@@ -441,12 +443,19 @@ millpond_status millpond_pool_new(const struct millpond_config *config,
                                   struct millpond_pool **pool,
                                   struct millpond_error *error);
 
-// Closes a pool and gives up its handle. It fails the waiters, and waits for the hooks that are
-// running, each up to its timeout. It does not wait for leases: they stay valid, and releasing one
+// Closes a pool and gives up its handle. It fails the waiters, and waits up to 30 s for the hooks
+// that are running and not stuck. It does not wait for leases: they stay valid, and releasing one
 // destroys its resource. From now on only the pool's own hooks may start a call with this handle.
 //
 // The singleton's handle stays valid, and can be configured again. NULL is ignored.
 void millpond_pool_free(struct millpond_pool *pool);
+
+// As `millpond_pool_free`, but waits at most `timeout_ms` for the hooks: for a destructor or an exit
+// path. Running out of time is no failure; the hooks go on, and the finalizer follows the last. If
+// the status is not 0, nothing was freed.
+millpond_status millpond_pool_free_within(struct millpond_pool *pool,
+                                          int64_t timeout_ms,
+                                          struct millpond_error *error);
 
 // Waits for `min_size` resources, and at least one, so that a bad address fails at start-up. Of
 // `options`, which may be NULL, it uses the timeout and `on_payload`.

@@ -1,0 +1,132 @@
+//! The options of one call, as C gives them and once they are checked.
+
+use crate::call::{HookError, Opaque, millpond_free_fn};
+use crate::options::timeout;
+use crate::status::Failure;
+use millpond::engine::{Dialect, Site, Value};
+use millpond::{Acquire, Error, Timeout};
+use std::ffi::{c_char, c_void};
+
+/// Shows a failing call the payload of the hook that is to blame, just before that call returns.
+/// Other callers may be reading it too. Do not call `free_payload`: it only tells you the type.
+pub type millpond_payload_fn = Option<
+    unsafe extern "C-unwind" fn(
+        context: *mut c_void,
+        payload: *mut c_void,
+        free_payload: millpond_free_fn,
+    ),
+>;
+
+/// The options of one call. Start from `MILLPOND_ACQUIRE_OPTIONS_INIT`.
+#[repr(C)]
+pub struct millpond_acquire_options {
+    /// `sizeof(millpond_acquire_options)`.
+    pub struct_size: usize,
+    /// One deadline for queueing, create and validate: 0 or more, `MILLPOND_NO_LIMIT` or
+    /// `MILLPOND_DEFAULT_TIMEOUT`.
+    pub timeout_ms: i64,
+    /// Higher is served first.
+    pub priority: i32,
+    /// With 0, `file` is the whole description of the borrower.
+    pub line: u32,
+    /// Where the loan is made, or NULL. It is not copied, so it must outlast the pool and its leases.
+    pub file: *const c_char,
+    /// May be NULL.
+    pub on_payload: millpond_payload_fn,
+    /// For `on_payload`.
+    pub context: *mut c_void,
+}
+
+/// Beyond this, a `struct_size` is taken for garbage.
+const LARGEST_OPTIONS: usize = 1024;
+
+/// A call's options, checked.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    pub timeout: Timeout,
+    priority: i32,
+    site: Site,
+    on_payload: millpond_payload_fn,
+    context: Opaque,
+}
+
+impl Terms {
+    #[inline]
+    fn at(site: Site) -> Self {
+        let context = Opaque::default();
+        Self { timeout: Timeout::Default, priority: 0, site, on_payload: None, context }
+    }
+
+    /// # Safety
+    /// `options` is null, or as the header describes it.
+    pub unsafe fn read(options: *const millpond_acquire_options) -> Result<Self, Error> {
+        if options.is_null() {
+            return Ok(Self::at(Site::UNKNOWN));
+        }
+        // SAFETY: as the caller promises; the rest is read once the size says that it is there.
+        let options = unsafe {
+            check_size(options)?;
+            &*options
+        };
+        Ok(Self {
+            timeout: timeout(options.timeout_ms)?,
+            priority: options.priority,
+            // SAFETY: the header's contract.
+            site: unsafe { Site::from_raw(options.file, options.line) },
+            on_payload: options.on_payload,
+            context: Opaque(options.context),
+        })
+    }
+
+    #[inline]
+    pub fn acquire(&self) -> Acquire {
+        Acquire::at(self.site).timeout(self.timeout).priority(self.priority)
+    }
+
+    pub fn blame(&self, error: Error) -> Failure {
+        let payload = HookError::within(error.cause()).and_then(|cause| cause.payload.as_ref());
+        if let (Some(on_payload), Some(payload)) = (self.on_payload, payload) {
+            // SAFETY: the header's contract; `error` keeps the payload alive.
+            unsafe { on_payload(self.context.0, payload.pointer.0, payload.free) };
+        }
+        error.into()
+    }
+}
+
+/// A newer header's struct is accepted only if the fields that this library lacks are all zero. When the
+/// struct grows, every size that was ever frozen must stay acceptable.
+///
+/// # Safety
+/// `options` points to as many bytes as its first field says, if that is plausible.
+unsafe fn check_size(options: *const millpond_acquire_options) -> Result<(), Error> {
+    const KNOWN: usize = size_of::<millpond_acquire_options>();
+    // SAFETY: as the caller promises.
+    let size = unsafe { (*options).struct_size };
+    if !(KNOWN..=LARGEST_OPTIONS).contains(&size) {
+        let allowed = "sizeof(millpond_acquire_options), as MILLPOND_ACQUIRE_OPTIONS_INIT sets it";
+        return Err(Dialect::C.refuse("struct_size", Value::Int(size as i128), allowed));
+    }
+    // SAFETY: as the caller promises.
+    let unknown = unsafe { std::slice::from_raw_parts(options.add(1).cast::<u8>(), size - KNOWN) };
+    if unknown.iter().any(|&byte| byte != 0) {
+        return Err(Error::config("options has a field set that needs a newer libmillpond"));
+    }
+    Ok(())
+}
+
+/// The site of options that are plainly good. A claim does not wait, so it needs no more of them.
+///
+/// # Safety
+/// As for [`Terms::read`].
+#[inline(always)]
+pub(crate) unsafe fn plain_site(options: *const millpond_acquire_options) -> Option<Site> {
+    if options.is_null() {
+        return Some(Site::UNKNOWN);
+    }
+    // SAFETY: as the caller promises; the rest is read once the size says that it is there.
+    unsafe {
+        let is_plain = (*options).struct_size == size_of::<millpond_acquire_options>()
+            && matches!((*options).timeout_ms, 0.. | crate::options::DEFAULT_TIMEOUT);
+        is_plain.then(|| Site::from_raw((*options).file, (*options).line))
+    }
+}

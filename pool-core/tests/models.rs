@@ -10,8 +10,9 @@ use millpond::engine::{
     Released, Request, Site, Tick, Ticket, Value, Verdict,
 };
 use millpond::{Hook, Stats};
+use std::rc::Rc;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 /// The harness's own state is in `std` types, which loom does not see: they order nothing.
 struct ManualClock(AtomicU64);
@@ -36,11 +37,11 @@ struct World {
 }
 
 impl World {
-    fn new(max_size: i128, resets: bool) -> Arc<Self> {
+    fn new(max_size: i128, resets: bool) -> Rc<Self> {
         let mut options = Options::new(Dialect::Rust);
         options.set("max_size", Value::Int(max_size)).unwrap();
         let clock = ManualClock(1.into());
-        Arc::new(Self {
+        Rc::new(Self {
             engine: Engine::with_clock(options, Hooks::default(), clock, Some(1)).unwrap(),
             resources: std::array::from_fn(|_| UnsafeCell::new(0)),
             created: 0.into(),
@@ -150,7 +151,7 @@ impl World {
 }
 
 /// Runs a model with and without a `reset`, which takes the release through another step.
-fn model(max_size: i128, body: fn(&Arc<World>)) {
+fn model(max_size: i128, body: fn(&Rc<World>)) {
     for resets in [false, true] {
         let mut models = loom::model::Builder::new();
         // `LOOM_MAX_PREEMPTIONS` overrides it.
@@ -160,7 +161,7 @@ fn model(max_size: i128, body: fn(&Arc<World>)) {
 }
 
 fn beside<T: Send + 'static>(
-    world: &Arc<World>,
+    world: &Rc<World>,
     other: impl FnOnce(&World) -> T + Send + 'static,
     own: impl FnOnce(),
 ) -> T {
@@ -172,7 +173,7 @@ fn beside<T: Send + 'static>(
 
 #[test]
 fn release_against_a_new_waiter() {
-    fn against(world: &Arc<World>, borrower: fn() -> Borrower) {
+    fn against(world: &Rc<World>, borrower: fn() -> Borrower) {
         let loan = world.hold_hot();
         beside(world, move |it| it.borrow_once(borrower()), || world.use_and_release(loan));
         assert_eq!(world.finish().acquired, 3);

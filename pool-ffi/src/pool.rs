@@ -7,11 +7,10 @@ use crate::options::{DEFAULT_TIMEOUT, timeout};
 use crate::status::{Failure, boundary, millpond_error, millpond_status, required};
 use crate::terms::{Terms, millpond_acquire_options};
 use millpond::engine::{Dialect, Options, Value};
-use millpond::{Global, Pool, ResourceState};
+use millpond::{Global, Pool};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::time::Duration;
 
 /// A pool, or the singleton's permanent handle.
 // Every handle but the singleton's is in an `Arc`, counted by its owner, its pool's hooks and each
@@ -99,7 +98,7 @@ pub unsafe extern "C" fn millpond_pool_free_within(
     boundary(error, || {
         // SAFETY: the header's contract.
         let closing = unsafe { resolve(pool) }?;
-        timeout(timeout_ms)?;
+        let timeout = timeout(timeout_ms)?;
         // A closed pool without hooks takes its place, so that `user` can be finalized.
         let mut options = Options::new(Dialect::C);
         options.set("name", Value::Text(closing.name()))?;
@@ -107,33 +106,14 @@ pub unsafe extern "C" fn millpond_pool_free_within(
         husk.close();
         if ptr::eq(pool, &SINGLETON) {
             // Swapped first: once it is closed, another thread may configure its successor.
-            SINGLETON.current.replace(husk).inspect(|old| await_hooks(old, timeout_ms));
+            SINGLETON.current.replace(husk).inspect(|old| old.close_without_leases(timeout));
         } else {
-            await_hooks(&closing, timeout_ms);
+            closing.close_without_leases(timeout);
             // SAFETY: the owner's count, from `millpond_pool_new`.
             unsafe { Arc::from_raw(pool) }.current.replace(husk);
         }
         Ok(())
     })
-}
-
-/// The only close that takes a timeout waits for leases too, so it is repeated, for twice as long each
-/// time, only while a hook is running.
-fn await_hooks(pool: &Pool<Hooks>, timeout_ms: i64) {
-    use ResourceState::{Creating, Destroying, Validating};
-    if timeout_ms == DEFAULT_TIMEOUT {
-        return pool.close_without_leases();
-    }
-    let mut spent = 0;
-    loop {
-        let step = (timeout_ms - spent).min(spent.max(1));
-        let left = pool.close_within(Duration::from_millis(step as u64)).resources;
-        spent += step;
-        let is_busy = left.iter().any(|it| matches!(it.state, Creating | Validating | Destroying));
-        if !is_busy || spent == timeout_ms {
-            return;
-        }
-    }
 }
 
 /// Waits for `min_size` resources, and at least one, so that a bad address fails at start-up. Of

@@ -126,10 +126,10 @@ impl<F: Factory> Pool<F> {
         self.driver().close(CloseWait::Everything, timeout.into())
     }
 
-    /// Closes the pool and waits for the hooks that are running, each up to its timeout, but not for
-    /// leases.
-    pub fn close_without_leases(&self) {
-        self.driver().close(CloseWait::Hooks, Timeout::Default);
+    /// As [`close_within`](Self::close_within), but waits only for the hooks that are running and not
+    /// yet stuck.
+    pub fn close_without_leases(&self, timeout: impl Into<Timeout>) {
+        self.driver().close(CloseWait::Hooks, timeout.into());
     }
 
     /// Whether the pool has been closed.

@@ -74,6 +74,73 @@ def test_a_with_block_that_would_close_the_resource_ends_the_lease():
             assert (fresh.closed, pool.stats().in_use, pool.stats().leaks) == (False, 1, 0)
 
 
+class Closable:
+    closed = False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        return self.close()
+
+
+def test_a_with_block_that_closes_the_resource_some_other_way_discards_it():
+    class Link(Closable):
+        def __exit__(self, *_):
+            self.closed = True
+
+    with millpond.Pool(Link, None) as pool:
+        lease = pool.acquire()
+        with lease.proxy():
+            pass
+        lease.release()
+        with pool.borrow() as fresh:
+            assert not fresh.closed
+
+
+@pytest.mark.parametrize(
+    ("error", "idle"), [(KeyboardInterrupt, 0), (TimeoutError, 0), (KeyError, 1)]
+)
+def test_an_interrupted_with_block_on_a_proxy_discards(face, error, idle):
+    def use(proxy):
+        with pytest.raises(error), proxy:
+            raise error
+
+    pool = face.Pool(Closable, None)
+    face.call(use, face.call(pool.acquire).proxy())
+    assert (pool.stats().idle, pool.stats().in_use) == (idle, 0)
+
+
+def test_a_with_block_on_a_closed_proxy_swallows_no_error(face):
+    def use(proxy):
+        with pytest.raises(KeyError), proxy:
+            proxy.close()
+            raise KeyError
+
+    pool = face.Pool(Closable, None)
+    face.call(use, face.call(pool.acquire).proxy())
+
+
+def test_an_async_with_block_on_a_resource_that_has_closed_discards_it():
+    class Client:
+        closed = False
+
+        async def __aenter__(self):
+            return self
+
+        async def __aexit__(self, *_):
+            if not self.closed:
+                await self.close()
+
+    async def main():
+        async with millpond.AsyncPool(Client, None) as pool:
+            async with (await pool.acquire()).proxy() as proxy:
+                proxy.closed = True
+            assert (pool.stats().idle, pool.stats().in_use, pool.stats().leaks) == (0, 0, 0)
+
+    asyncio.run(main())
+
+
 def test_an_async_proxy_never_gives_out_its_resource():
     class Client:
         async def __aenter__(self):

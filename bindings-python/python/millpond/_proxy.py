@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Awaitable, Callable
-from inspect import iscoroutine, isfunction, isroutine
+from contextlib import suppress
+from inspect import isawaitable, iscoroutine, isfunction, isroutine
 from typing import Any
 
-from ._errors import StaleLeaseError
+from ._errors import StaleLeaseError, is_interruption
 from ._native import AsyncLease, Lease
 
 AnyLease = Lease[Any] | AsyncLease[Any]
@@ -21,12 +22,14 @@ SPECIAL_METHODS = (
 
 
 class Proxy:
-    __slots__ = ("__weakref__", "_millpond_lease")
+    __slots__ = ("__weakref__", "_millpond_interrupted", "_millpond_lease")
     _millpond_lease: AnyLease
+    _millpond_interrupted: bool
 
     def close(self) -> object:
-        """Releases the lease."""
-        return self._millpond_lease.release()
+        """Releases the lease, or discards it if a `with` block on this proxy was interrupted."""
+        lease = self._millpond_lease
+        return lease.discard() if self._millpond_interrupted else lease.release()
 
     def __getattr__(self, name: str) -> Any:
         resource = self._millpond_lease.resource
@@ -74,8 +77,13 @@ def special_method(name: str) -> Callable[..., Any]:
 
 
 def discard_if_closed(proxy: Proxy) -> None:
-    if getattr(proxy, "closed", None) is True:
-        proxy._millpond_lease.discard()
+    with suppress(StaleLeaseError):
+        if getattr(proxy, "closed", None) is True:
+            proxy._millpond_lease.discard()
+
+
+async def nothing() -> None:
+    pass
 
 
 async def exit_later(proxy: Proxy, pending: Awaitable[object]) -> object:
@@ -88,20 +96,24 @@ async def exit_later(proxy: Proxy, pending: Awaitable[object]) -> object:
 def exit_method(name: str) -> Callable[..., Any]:
     """Ends a `with` block as the resource does, which may commit, and may close."""
 
-    def method(self: Proxy, /, *exc_info: object) -> Any:
+    def method(self: Proxy, kind: object, error: BaseException | None, traceback: object, /) -> Any:
         try:
             resource = self._millpond_lease.resource
         except StaleLeaseError:
-            return self.close()
+            return nothing() if name == "__aexit__" else None
+        if kind is not None and is_interruption(error):
+            object.__setattr__(self, "_millpond_interrupted", True)
         own = getattr(type(resource), name)
         # Given the proxy as `self`, its `self.close()` releases. C code and `super()` refuse one.
-        if isfunction(own) and own.__closure__ is None:
-            return own(self, *exc_info)
-        result = own(resource, *exc_info)
-        if iscoroutine(result):
-            return exit_later(self, result)
-        discard_if_closed(self)
-        return result
+        target = self if isfunction(own) and own.__closure__ is None else resource
+        if name == "__aexit__":
+            return exit_later(self, own(target, kind, error, traceback))
+        try:
+            result = own(target, kind, error, traceback)
+        finally:
+            discard_if_closed(self)
+        # `return self.close()` on an async lease gives an awaitable, which would swallow the error.
+        return None if isawaitable(result) else result
 
     return method
 
@@ -123,4 +135,5 @@ def make_proxy(lease: AnyLease) -> Proxy:
     kind = type(lease.resource)
     proxy = (_classes.get(kind) or _classes.setdefault(kind, class_for(kind)))()
     object.__setattr__(proxy, "_millpond_lease", lease)
+    object.__setattr__(proxy, "_millpond_interrupted", False)
     return proxy

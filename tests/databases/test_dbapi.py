@@ -68,6 +68,16 @@ def test_closed_sqlite_connection_is_replaced(connect):
         assert pool.stats().created == 2
 
 
+def test_sqlite_connect_that_does_not_commit_is_refused(connect):
+    def careless():
+        connection = connect()
+        connection.execute("insert into notes values ('for the first borrower to commit')")
+        return connection
+
+    with dbapi.pool(careless) as pool, pytest.raises(millpond.PoolError, match="commit in connect"):
+        pool.acquire()
+
+
 def test_sqlite_connection_tied_to_a_thread_names_the_fix(connect):
     with pytest.raises(millpond.PoolError, match="check_same_thread=False"):
         dbapi.pool(partial(connect, check_same_thread=True)).acquire()

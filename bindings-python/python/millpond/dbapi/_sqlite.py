@@ -52,6 +52,9 @@ class SqliteSteward(Steward):
                 "this sqlite3 connection is tied to one thread, and a pool lends it to many;"
                 " pass check_same_thread=False to sqlite3.connect"
             )
+        # The first return would roll it back. With autocommit=False, one is always open.
+        if connection.in_transaction and getattr(connection, "autocommit", None) is not False:
+            raise ConfigError("connect left a transaction open; commit in connect")
         self.note_client(connection)
         if self.resets_session:
             self.state = self.read_state(connection)

@@ -364,3 +364,39 @@ def test_a_child_forked_from_a_task_has_a_pool_of_its_own():
         asyncio.run(main())
     """)
     assert said.split() == ["True", "True"]
+
+
+@pytest.mark.parametrize("closes", [True, False])
+def test_an_async_listener_hears_the_last_events(closes):
+    heard = []
+
+    async def listen(event):
+        for _ in range(20):
+            await asyncio.sleep(0)
+        heard.append(event.kind)
+
+    pool = AsyncPool(object, None, on_event=listen)
+
+    async def main():
+        await (await pool.acquire()).release()
+        if closes:
+            await pool.close()
+            assert heard == ["create", "destroy"]
+
+    asyncio.run(main())
+    assert heard[-1:] == ["destroy"]
+
+
+def test_a_listener_that_has_not_begun_as_the_loop_ends_still_runs():
+    heard = []
+
+    async def listen(event):
+        heard.append(event.kind)
+
+    pool = AsyncPool(object, None, on_event=listen)
+
+    async def main():
+        await (await pool.acquire()).discard()
+
+    asyncio.run(main())
+    assert heard == ["create", "destroy"]

@@ -6,7 +6,7 @@ import threading
 from functools import partial
 
 import pytest
-from faces import PATIENCE, eventually
+from faces import PATIENCE, eventually, in_thread
 from fakes import raiser
 
 import millpond
@@ -178,6 +178,23 @@ def test_a_hook_that_closes_its_pool_does_not_wait_for_itself(face):
     pool = face.Pool(object, lambda _: pool.close(timeout=None), hook_timeout=None)
     face.call(face.call(pool.acquire).discard)
     eventually(lambda: pool.closed and pool.stats().destroyed == 1)
+
+
+@pytest.mark.parametrize("hook", ["reset", "is_broken"])
+def test_a_hook_on_the_borrowers_thread_does_not_wait_for_itself_either(hook):
+    reports = []
+    pool = millpond.Pool(object, None, **{hook: lambda _: reports.append(pool.close(timeout=None))})
+    in_thread(lambda: pool.acquire().release()).result(PATIENCE)
+    assert (reports[0].outstanding, pool.close().outstanding) == (1, 0)
+
+
+def test_a_hook_that_closes_another_pool_waits_for_it(factory):
+    inner = millpond.Pool(**factory.hooks)
+    inner.open()
+    reports = []
+    with millpond.Pool(object, None, reset=lambda _: reports.append(inner.close())) as outer:
+        outer.acquire().release()
+    assert (reports[0].outstanding, factory.destroyed) == (0, [1])
 
 
 def test_the_pools_own_jobs_see_no_callers_context(face):

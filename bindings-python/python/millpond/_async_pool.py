@@ -119,7 +119,10 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
         # A hook would wait for itself.
         wait = driver.core.close(0 if driver.is_caller_a_hook else timeout)
         self._is_closed = True
-        return report_from(await finish(wait))
+        report = report_from(await finish(wait))
+        if report.outstanding == 0:
+            await driver.await_listeners()
+        return report
 
     async def __aenter__(self) -> Self:
         return self

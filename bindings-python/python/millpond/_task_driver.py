@@ -9,7 +9,7 @@ from asyncio import AbstractEventLoop, CancelledError, Future, Task
 from collections.abc import Awaitable, Coroutine, Mapping
 from contextlib import suppress
 from contextvars import Context
-from inspect import isawaitable
+from inspect import CORO_CREATED, getcoroutinestate, isawaitable, iscoroutine
 from typing import Any
 
 from ._driver import Driver
@@ -20,7 +20,7 @@ from ._records import Event
 from ._tenancy import Tenancy
 
 PATIENCE = 0.5
-"""How long a loop's shutdown waits for destroys: enough for a goodbye, and no more."""
+"""How long a shutdown waits for destroys, and for listeners: enough for a goodbye, and no more."""
 
 _inherited: list[Tenancy] = []
 """What a forked child must never free, since the tasks in it hold the parent's resources."""
@@ -68,8 +68,8 @@ class TaskDriver(Driver):
 
     @property
     def is_caller_a_hook(self) -> bool:
-        tenancy, task = self._tenancy, asyncio.current_task()
-        return tenancy is not None and task is not None and tenancy.tasks.get(task) is not None
+        tenancy = self._tenancy
+        return tenancy is not None and asyncio.current_task() in tenancy.tasks
 
     def enter(self, loop: AbstractEventLoop) -> None:
         """Makes sure that the running `loop` is this driver's, taking it if there is no other."""
@@ -112,6 +112,7 @@ class TaskDriver(Driver):
         self._has_left = True
         self.core.set_home(False)
         await finish(self.core.close(PATIENCE, only_destroys=True))
+        await self.await_listeners()
         for task in list(tenancy.tasks):
             task.cancel()
         await asyncio.sleep(0)
@@ -253,8 +254,26 @@ class TaskDriver(Driver):
             except Exception:
                 self.log_listener_failure()
 
+        def retry_if_unbegun(_: Task[None]) -> None:
+            # The end of `asyncio.run` cancels even tasks that have not begun.
+            if iscoroutine(pending) and getcoroutinestate(pending) == CORO_CREATED:
+                if self._has_left:
+                    pending.close()
+                else:
+                    self.finish_telling(pending)
+
         if tenancy := self._tenancy:
-            tenancy.start(listen()).add_done_callback(tenancy.tasks.pop)
+            task = tenancy.start(listen())
+            task.add_done_callback(tenancy.tasks.pop)
+            task.add_done_callback(retry_if_unbegun)
+
+    async def await_listeners(self) -> None:
+        """Waits briefly for an async `on_event`, so that the pool's last events have been told."""
+        tenancy = self._tenancy
+        if tenancy is None or self.is_caller_a_hook:
+            return
+        if listeners := [task for task, job in tenancy.tasks.items() if job is None]:
+            await asyncio.wait(listeners, timeout=PATIENCE)
 
     def log(self, event: Event) -> None:
         # The end of `asyncio.run` cancels every task, and a hook that it cuts short has not failed.

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Mapping
 from functools import partial
 from inspect import isawaitable
+from traceback import walk_stack
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -15,6 +16,9 @@ from ._driver import Driver, refuse_awaitable
 from ._native import Job
 from ._options import Timeout
 from ._records import CloseReport, report_from
+
+_HOOK_CALLERS = (Driver.vet.__code__, Driver.clean.__code__, Driver.tell.__code__)
+"""What runs hooks on a borrower's own thread."""
 
 
 class ThreadDriver(Driver):
@@ -85,9 +89,17 @@ class ThreadDriver(Driver):
             self.core.tick()
         return self.core.next_tick()
 
+    @property
+    def is_caller_a_hook(self) -> bool:
+        # Read from the stack, since keeping a note would slow every loan.
+        return self.crew.callers_role is not None or any(
+            frame.f_code in _HOOK_CALLERS and frame.f_locals["self"] is self
+            for frame, _ in walk_stack(sys._getframe())
+        )
+
     def close(self, timeout: Timeout) -> CloseReport:
         # A hook would wait for itself, and no other thread runs while the interpreter finalizes.
-        can_wait = self.crew.callers_role is None and not sys.is_finalizing()
+        can_wait = not (sys.is_finalizing() or self.is_caller_a_hook)
         wait = self.core.close(timeout if can_wait else 0)
         crew = self.crew
         crew.dismiss()

@@ -187,3 +187,12 @@ fn background_validation_takes_a_few_at_a_time_and_skips_those_used_meanwhile() 
     sim.sleep(ms(500));
     check(&mut sim, "calls.validate=18");
 }
+
+#[test]
+fn an_old_resource_that_expires_in_validation_is_no_failed_create() {
+    let mut sim = Sim::with("max_lifetime_ms=1000", &[(Hook::Validate, &[OK.after(ms(500))])]);
+    sim.warm(1);
+    sim.sleep(ms(600));
+    assert_eq!(sim.acquire().1, 2);
+    check(&mut sim, "create_failures=0 event.destroy.max_lifetime=1");
+}

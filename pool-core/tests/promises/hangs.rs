@@ -176,3 +176,38 @@ fn a_create_that_is_merely_slower_is_still_counted_on() {
     assert_eq!(sim.acquire().1, 1);
     check(&mut sim, "calls.create=2");
 }
+
+#[test]
+fn a_hook_that_times_out_and_then_fails_is_reported_once() {
+    for hook in [Hook::Create, Hook::Validate, Hook::Destroy] {
+        let mut sim = Sim::with("create_timeout_ms=5000", &[(hook, &[FAIL.after(secs(6)), OK])]);
+        sim.warm(1);
+        sim.sleep(secs(1));
+        sim.scope(Ending::Discard);
+        sim.sleep(secs(10));
+        check(&mut sim, "event.hook_failure=1 stuck=0");
+    }
+}
+
+#[test]
+fn a_hung_reset_makes_the_idle_siblings_suspect() {
+    let hooks: &[(_, &[_])] = &[(Hook::Reset, &[OK, HANG]), (Hook::Validate, &[OK])];
+    let mut sim = Sim::with("validate_after_ms=60000", hooks);
+    let [idle, hung] = sim.acquire_many(2)[..] else { panic!() };
+    sim.end(idle, Ending::Clean, true);
+    sim.release(hung, Ending::Clean);
+    sim.sleep(secs(5));
+    assert_eq!(sim.acquire().1, 1);
+    check(&mut sim, "calls.validate=1");
+}
+
+#[test]
+fn a_new_resource_that_hangs_or_expires_in_validation_is_a_failed_create() {
+    for (settings, behaviour) in [("", HANG), ("max_lifetime_ms=10", OK.after(ms(20)))] {
+        let mut sim =
+            failing(&format!("validate_after_ms=0 {settings}"), Hook::Validate, behaviour, 1);
+        let caller = sim.request(task());
+        assert_eq!(sim.outcome(caller).unwrap_err().kind(), ErrorKind::Unavailable);
+        check(&mut sim, "create_failures=5");
+    }
+}

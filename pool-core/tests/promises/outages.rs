@@ -177,3 +177,20 @@ fn an_old_resource_passing_is_broken_does_not_close_the_breaker() {
     }
     check(&mut sim, "breaker_open=1 event.breaker_close=0");
 }
+
+#[test]
+fn open_waits_for_a_probe_that_is_due_and_otherwise_fails_at_once() {
+    let mut sim = Sim::with("", &[]);
+    open_breaker(&mut sim);
+    sim.fake.script(Hook::Create, [OK.after(ms(50))]);
+    assert_eq!(sim.open().unwrap_err().kind(), ErrorKind::Unavailable);
+    sim.sleep(ms(250));
+    sim.open().unwrap();
+}
+
+#[test]
+fn callers_count_on_the_creates_that_min_size_started() {
+    let mut sim = Sim::with("min_size=3", &[(Hook::Create, &[OK.after(ms(50))])]);
+    sim.acquire_many(3);
+    check(&mut sim, "calls.create=3");
+}

@@ -162,8 +162,9 @@ impl<W: Clone> Ledger<W> {
     #[inline]
     fn is_short(&self, callers: usize) -> bool {
         let supply = &self.supply;
-        let coming =
-            if supply.validations_failing { supply.creates.len() } else { supply.counted() };
+        // A new resource's first validation is part of its create, whatever became of the suspects.
+        let trusted = if supply.validations_failing { supply.on_trial } else { usize::MAX };
+        let coming = supply.creates.len() + supply.validations.len().min(trusted);
         callers > coming
             || self.resources.live() + self.resources.count(State::Creating) < self.floor()
             || self.is_opening_in_vain()

@@ -39,7 +39,8 @@ struct Record {
 /// Keeps its own account of the pool, from what a driver can see.
 struct Referee {
     rules: Rules,
-    /// Callers in the queue, with when they first joined it and in what order.
+    queue: Vec<usize>,
+    /// When each caller that is still unserved first joined the queue, and in what order.
     arrivals: BTreeMap<usize, (Tick, usize)>,
     records: BTreeMap<u64, Record>,
     retired_through: u64,
@@ -104,10 +105,11 @@ fn set_up(rng: &mut Rng, seed: u64, verbose: bool) -> (Sim, Referee) {
     }
     let mut sim = Sim::seeded(options(&text), fake, ms(pick(rng, &[0, 4])), seed);
     sim.facts = Some(Vec::new());
-    let (arrivals, records) = Default::default();
+    let (queue, arrivals, records) = Default::default();
     let (retired_through, events_seen, was_open, last_probe) = Default::default();
     let referee = Referee {
         rules,
+        queue,
         arrivals,
         records,
         retired_through,
@@ -200,7 +202,7 @@ impl Referee {
             }
         }
         self.events_seen = sim.fake.events.len();
-        let mut queue: Vec<usize> = self.arrivals.keys().copied().collect();
+        let mut queue: Vec<usize> = std::mem::take(&mut self.queue);
         let facts = sim.facts.replace(Vec::new()).unwrap();
         let was_told = |caller: usize| {
             let told =
@@ -208,7 +210,6 @@ impl Referee {
             facts.iter().any(told)
         };
         queue.retain(|&it| matches!(sim.callers[it], Caller::Waiting(_)) || was_told(it));
-        queue.retain(|it| !facts.iter().any(|fact| matches!(fact, Fact::Queued(c) if c == it)));
         for fact in facts {
             if self.verbose {
                 println!("    {fact:?}");
@@ -231,6 +232,7 @@ impl Referee {
             let Caller::Waiting(ticket) = sim.callers[caller] else { panic!("not waiting") };
             assert!(sim.timer <= ticket.deadline(), "nothing would end this wait");
         }
+        self.queue = queue;
         if stats.waiting > 0 && sim.nudges_under_way == 0 {
             self.check_nobody_waits_in_vain(sim, now);
         }

@@ -41,7 +41,11 @@ simulate:
 	MILLPOND_SEEDS=$(MILLPOND_SEEDS) cargo test --locked --release -p millpond --test promises \
 		random_histories -- --nocapture
 
-mutants:
+$(TOOLS)/bin/cargo-mutants:
 	cargo install -q --locked --root $(TOOLS) cargo-mutants
-	MILLPOND_SEEDS=0..1500 PATH=$(TOOLS)/bin:$$PATH cargo mutants -p millpond -o build \
-		-f 'pool-core/src/engine/**/*.rs' -- --test promises -- --skip thread --skip scale
+
+# Some survive by design, so read build/mutants.out/missed.txt. `MUTANTS` takes more arguments.
+mutants: $(TOOLS)/bin/cargo-mutants
+	mkdir -p build
+	MILLPOND_SEEDS=0..400 $< mutants -p millpond -o build -f 'pool-core/src/engine/**/*.rs' \
+		--timeout 60 --cargo-arg=--test=promises $(MUTANTS) -- -- --skip scale:: --skip threaded

@@ -120,10 +120,17 @@ def test_ctrl_c_ends_a_wait():
 
 def test_interrupts_at_any_moment_lose_no_slot():
     run_program("""
-        import gc, random, signal, millpond
+        import gc, random, signal, sys, millpond
 
         pool = millpond.Pool(object, None, max_size=2, max_uses=2, reset=id, on_event=id)
         is_armed = False
+
+        def report(unraisable):
+            # Python cannot raise an interrupt that lands in a weakref callback; the timer repeats.
+            if unraisable.exc_type is not KeyboardInterrupt:
+                sys.__unraisablehook__(unraisable)
+
+        sys.unraisablehook = report
 
         def interrupt(*_):
             if is_armed:

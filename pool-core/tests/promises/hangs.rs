@@ -211,3 +211,27 @@ fn a_new_resource_that_hangs_or_expires_in_validation_is_a_failed_create() {
         check(&mut sim, "create_failures=5");
     }
 }
+
+#[test]
+fn a_retry_whose_caller_has_left_blocks_the_next_for_one_pause_only() {
+    let mut sim = Sim::with("", &[(Hook::Create, &[FAIL, HANG, OK])]);
+    let (began, leaver) = (sim.now(), sim.start(ms(100).into(), 0));
+    assert!(sim.outcome(leaver).is_err());
+    assert_eq!(sim.acquire().1, 3);
+    assert!(sim.since(began) < ms(270));
+}
+
+#[test]
+fn a_caller_starts_its_own_probe_rather_than_inherit_a_hung_one() {
+    let mut sim = Sim::with("", &[]);
+    let (holder, _) = sim.acquire();
+    open_breaker(&mut sim);
+    sim.fake.script(Hook::Create, [HANG, OK]);
+    sim.sleep(ms(250));
+    let served_otherwise = sim.request(task());
+    sim.release(holder, Ending::Clean);
+    assert_eq!(sim.outcome(served_otherwise).unwrap(), 1);
+    sim.sleep(ms(250));
+    let began = sim.now();
+    assert_eq!((sim.acquire().1, sim.now()), (8, began));
+}

@@ -183,7 +183,8 @@ fn open_waits_for_a_probe_that_is_due_and_otherwise_fails_at_once() {
     let mut sim = Sim::with("", &[]);
     open_breaker(&mut sim);
     sim.fake.script(Hook::Create, [OK.after(ms(50))]);
-    assert_eq!(sim.open().unwrap_err().kind(), ErrorKind::Unavailable);
+    let began = sim.now();
+    assert_eq!((sim.open().unwrap_err().kind(), sim.now()), (ErrorKind::Unavailable, began));
     sim.sleep(ms(250));
     sim.open().unwrap();
 }

@@ -88,6 +88,7 @@ fn each_kind_of_chore_is_noticed_alone() {
     drop(engine.release(loan, Ending::Discard, &mut all));
     let job = only_job(&mut all, Hook::Destroy);
     assert_eq!((job.slot(), job.handle()), (loan.slot(), 42));
+    assert_eq!(job.deadline(), later(engine.clock().now(), secs(5)));
 
     let mut effects = [(); 4].map(|()| Effects::<()>::new());
     assert!(!effects[0].has_chores());

@@ -26,7 +26,13 @@ include tests/databases/rules.mk
 include benches/rules.mk
 
 .PHONY: demo lint test soak dist clean $(DEMOS) $(LINTS) $(TESTS) $(BENCHES) $(SOAKS) $(DISTS)
-demo: $(DEMOS)
+demo:
+	@mkdir -p build
+	@echo "Building; the first time takes a few minutes. The log is build/demo-setup.log."
+	@$(MAKE) $(C_EXAMPLES) python-dev node-dev > build/demo-setup.log 2>&1 \
+		|| { tail -n 40 build/demo-setup.log; exit 1; }
+	@for demo in $(DEMOS); do echo; $(MAKE) -s $$demo; done
+
 lint: $(LINTS)
 test: $(TESTS)
 soak: $(SOAKS)

@@ -5,7 +5,6 @@ use millpond::engine::PerProcess;
 use std::ffi::c_void;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::Wake;
-use std::thread::{self, ThreadId};
 
 /// Says that a request is worth polling again. It runs on any thread, perhaps inside another call of
 /// yours or before `millpond_acquire_start` returns, and must not block: wake your loop, say with an
@@ -22,8 +21,15 @@ pub(crate) struct Bell {
 
 #[derive(Default)]
 struct Ringing {
-    ringers: Vec<ThreadId>,
+    ringers: Vec<usize>,
     silenced: bool,
+}
+
+/// Not `thread::current`, which allocates a handle that is freed so late in a thread's exit that the
+/// host's leak checker can catch it unreferenced.
+fn this_thread() -> usize {
+    thread_local!(static MARK: u8 = const { 0 });
+    MARK.with(|mark| std::ptr::from_ref(mark).addr())
 }
 
 impl Bell {
@@ -36,7 +42,7 @@ impl Bell {
         let (ringing, quiet) = self.state.get(Default::default);
         let mut ringing = lock(ringing);
         ringing.silenced = true;
-        let is_another = |ringer: &ThreadId| *ringer != thread::current().id();
+        let is_another = |ringer: &usize| *ringer != this_thread();
         drop(quiet.wait_while(ringing, |ringing| ringing.ringers.iter().any(is_another)));
     }
 
@@ -52,7 +58,7 @@ impl Bell {
 impl Wake for Bell {
     fn wake(self: Arc<Self>) {
         let (ringing, quiet) = self.state.get(Default::default);
-        let me = thread::current().id();
+        let me = this_thread();
         match &mut *lock(ringing) {
             Ringing { silenced: true, .. } => return,
             Ringing { ringers, .. } => ringers.push(me),

@@ -204,7 +204,7 @@ impl<F: Factory> Drop for Scope<F> {
 /// names itself in its `Debug` form however it is wrapped. A false match only costs a new resource.
 #[cold]
 fn ending_for(error: &dyn fmt::Debug) -> Ending {
-    const SIGNS: [&str; 8] = [
+    const SIGNS: [&str; 9] = [
         "timeout",
         "timedout",
         "elapsed",
@@ -213,11 +213,11 @@ fn ending_for(error: &dyn fmt::Debug) -> Ending {
         "interrupt",
         "cancel",
         "abort",
+        // An `anyhow` error shows a socket's timeout by its message alone.
+        "temporarilyunavailable",
     ];
     let mut text = format!("{error:?}").to_lowercase();
     text.retain(char::is_alphabetic);
-    // An `anyhow` error shows a socket's timeout by its message alone.
-    let is_cut_short =
-        SIGNS.iter().chain(&["temporarilyunavailable"]).any(|sign| text.contains(sign));
+    let is_cut_short = SIGNS.iter().any(|sign| text.contains(sign));
     if is_cut_short { Ending::Interrupted } else { Ending::Error }
 }

@@ -32,8 +32,11 @@ impl<W: Clone> Ledger<W> {
     }
 
     fn is_opened(&self) -> bool {
-        let on_trial = self.attempts() - self.resources.count(State::Creating);
-        self.resources.live() >= self.limits.min_size.max(1) + on_trial
+        self.resources.live() >= self.size_to_open() + self.supply.on_trial
+    }
+
+    pub(super) fn size_to_open(&self) -> usize {
+        self.limits.min_size.max(1)
     }
 
     pub(super) fn answer_watchers(&mut self, step: &mut Step<'_, W>) {

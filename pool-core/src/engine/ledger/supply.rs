@@ -155,7 +155,7 @@ impl<W: Clone> Ledger<W> {
     fn is_opening_in_vain(&self) -> bool {
         self.waiters.has_watchers()
             && self.waiters.watching(Goal::Open).is_some()
-            && self.resources.live() < self.limits.min_size.max(1)
+            && self.resources.live() < self.size_to_open()
             && self.supply.creates.is_empty()
     }
 

@@ -175,7 +175,7 @@ static void wide(int scale) {
     holding(64, 4, 1000us);
     for (const int size : {16, 10 * scale, 100 * scale}) all_at_once(size, false);
     all_at_once(30 * scale, true);
-    for (const int count : {10, 3 * scale}) many_pools(count);
+    for (const int count : {10, 3 * scale, 30 * scale}) many_pools(count);
     for (const int waiters : {100 * scale, 1000 * scale}) queued(waiters);
 }
 

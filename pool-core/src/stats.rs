@@ -26,6 +26,8 @@ pub struct Stats {
     pub min_size: usize,
     /// The current `max_size`.
     pub max_size: usize,
+    /// The most that stay idle: `max_idle`, or `max_size` if that is less.
+    pub max_idle: usize,
     /// Loans made.
     pub acquired: u64,
     /// Callers that had to queue, however their wait ended.

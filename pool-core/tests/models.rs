@@ -202,13 +202,24 @@ fn two_threads_pass_one_slot_between_them() {
 fn a_claim_against_the_ledger_heating_its_slot() {
     model(1, |world| {
         world.release(world.hold());
-        // Lent by the ledger, so it returns that way; and this thread has a hint to it.
+        world.drive(|engine, fx| engine.resize(None, None, fx)).unwrap();
+        // Cooled and lent by the ledger, so it returns that way; and this thread has a hint to it.
         let loan = world.drive(|engine, fx| engine.try_acquire(&THREAD(), fx)).unwrap().unwrap();
         let release = move |world: &World| world.use_and_release(loan);
         beside(world, release, || {
             thread::yield_now();
             world.borrow_once(THREAD());
         });
+        assert_eq!(world.finish().acquired, 3);
+    });
+}
+
+#[test]
+fn a_search_against_a_claim() {
+    model(1, |world| {
+        world.release(world.hold());
+        // The other thread has no hint, so the ledger finds it the slot.
+        beside(world, |it| it.borrow_once(THREAD()), || _ = world.borrow_once(THREAD()));
         assert_eq!(world.finish().acquired, 3);
     });
 }

@@ -99,7 +99,7 @@ pub unsafe extern "C" fn millpond_pool_stats(
         }
         // SAFETY: the header's contract; `out` has `stats_size` bytes.
         unsafe {
-            out.write(resolve(pool)?.stats().into());
+            out.write(required(pool.as_ref(), "pool")?.current.stats()?.into());
             out.add(1).cast::<u8>().write_bytes(0, stats_size - KNOWN);
         }
         Ok(())

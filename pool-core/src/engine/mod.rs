@@ -206,9 +206,9 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         self.step(effects, |ledger, step| ledger.try_acquire(borrower, step))
     }
 
-    /// A thread that was nudged has woken. Its loan, if any, comes through `effects`.
+    /// A thread that was nudged has woken. Its loan comes through these `effects` or later ones.
     pub fn nudged(&self, effects: &mut Effects<W>) {
-        self.step(effects, |ledger, _| ledger.end_overtaking());
+        self.step(effects, Ledger::nudged);
     }
 
     /// Ends a wait, and returns its waiter. `None` means that its [`Outcome`] was already issued.

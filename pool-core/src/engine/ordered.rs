@@ -85,6 +85,18 @@ impl<K: Copy + Ord> Ordered<K> {
         head.into_iter().chain(self.stragglers.first().copied()).min().map(|(_, id)| id)
     }
 
+    /// The ids whose keys arrived in order, from the first.
+    #[inline]
+    pub fn run(&self) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(self.head).filter(|&id| id != END), |&id| self.after(id))
+    }
+
+    /// `id` must be in the run.
+    #[inline]
+    pub fn after(&self, id: u32) -> Option<u32> {
+        Some(self.links[id as usize].next).filter(|&next| next != END)
+    }
+
     #[inline]
     pub fn last(&self) -> Option<u32> {
         let tail = self.links.get(self.tail as usize).map(|link| (link.key, self.tail));

@@ -74,7 +74,12 @@ impl<F: Factory> Global<F> {
 
     /// The pool that is the singleton now.
     pub fn pool(&self) -> Result<Pool<F>, Error> {
-        self.pool.load().as_deref().cloned().ok_or_else(|| self.dialect.unconfigured())
+        self.peek(Pool::clone)
+    }
+
+    /// For a look that neither waits nor runs user code, and so needs no count of its own.
+    fn peek<T>(&self, look: impl FnOnce(&Pool<F>) -> T) -> Result<T, Error> {
+        self.pool.load().as_deref().map(look).ok_or_else(|| self.dialect.unconfigured())
     }
 
     borrowing_methods!();
@@ -86,12 +91,12 @@ impl<F: Factory> Global<F> {
 
     /// See [`Pool::stats`].
     pub fn stats(&self) -> Result<Stats, Error> {
-        Ok(self.pool()?.stats())
+        self.peek(Pool::stats)
     }
 
     /// See [`Pool::snapshot`].
     pub fn snapshot(&self) -> Result<Vec<ResourceInfo>, Error> {
-        Ok(self.pool()?.snapshot())
+        self.peek(Pool::snapshot)
     }
 
     /// See [`Pool::resize`].
@@ -118,12 +123,12 @@ unsafe impl<F: Factory> Source<F> for Global<F> {
     }
 
     fn driver(&self) -> Result<Cow<'_, Arc<Driver<F>>>, Error> {
-        let pool = self.pool.load();
-        let pool = pool.as_deref().ok_or_else(|| self.dialect.unconfigured())?;
-        if self.id() != pool.id() {
-            self.id.store(pool.id().0, Relaxed);
-        }
-        Ok(Cow::Owned(pool.driver().clone()))
+        self.peek(|pool| {
+            if self.id() != pool.id() {
+                self.id.store(pool.id().0, Relaxed);
+            }
+            Cow::Owned(pool.driver().clone())
+        })
     }
 
     fn has_replaced(&self, closed: &Arc<Driver<F>>) -> bool {

@@ -13,6 +13,8 @@ pub fn memory_follows_use() {
     let (unused, pool) = bytes_used(|| Pool::builder(Pids).max_size(1_000_000).build().unwrap());
     let (filled, ()) = bytes_used(|| {
         drop(Vec::from_iter((0..10_000).map(|_| pool.acquire().unwrap())));
+        // This moves them from the hot list to the shelf, so that the tables of both are counted.
+        assert_eq!(pool.stats().idle, 10_000);
     });
 
     let mut options = Options::new(Dialect::Rust);

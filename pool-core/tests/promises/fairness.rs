@@ -49,6 +49,25 @@ fn a_thread_that_woke_in_vain_is_handed_the_next_release() {
 }
 
 #[test]
+fn a_thread_that_wakes_to_a_resource_in_brisk_use_waits_one_short_turn() {
+    let micros = Duration::from_micros;
+    for (loans, wakes_after, served_after) in [(7, 50, 50), (8, 50, 300), (8, 900, 1000)] {
+        let mut sim = Sim::with("max_size=1", &[]);
+        let (holder, _) = sim.acquire();
+        let (began, waiter) = (sim.now(), sim.request(thread()));
+        sim.latency = micros(wakes_after);
+        sim.release(holder, Ending::Clean);
+        sim.latency = Duration::ZERO;
+        for _ in 0..loans {
+            let overtaker = sim.request(thread());
+            sim.release(overtaker, Ending::Clean);
+        }
+        assert_eq!(sim.outcome(waiter).unwrap(), 1);
+        assert_eq!(sim.since(began).as_micros(), served_after);
+    }
+}
+
+#[test]
 fn tasks_neither_overtake_nor_are_overtaken() {
     for (first, second) in [(thread(), task()), (task(), thread()), (task(), task())] {
         let (mut sim, waiter) = just_released_to(first);

@@ -2,7 +2,7 @@
 
 use crate::fake::{Fake, OK, ms};
 use crate::script::{Stage, check, options};
-use crate::sim::{Caller, Sim, later, task, thread};
+use crate::sim::{Caller, Sim, VirtualClock, later, task, thread};
 use millpond::engine::{Effects, Loan, Released, Verdict};
 use millpond::{Ending, Hook};
 use std::time::Duration;
@@ -33,6 +33,82 @@ fn a_thread_takes_back_what_it_returned_in_reverse_order() {
         assert!(loans.into_iter().all(|loan| restore(&sim, loan)));
     }
     check(&mut sim, "acquired=660 idle=60");
+}
+
+/// Borrows `count` at once. Returns the loans, and how many of them needed the ledger.
+fn borrow(sim: &mut Sim, count: usize) -> (Vec<Loan>, usize) {
+    let mut misses = 0;
+    let one = |_| {
+        claim(sim).unwrap_or_else(|| {
+            misses += 1;
+            sim.drive(|engine, fx| engine.try_acquire(&task().borrower, fx)).unwrap().unwrap()
+        })
+    };
+    (Vec::from_iter((0..count).map(one)), misses)
+}
+
+#[test]
+fn a_thread_that_holds_thousands_seldom_needs_the_ledger() {
+    let mut sim = Sim::with("max_size=3000", &[]);
+    sim.warm(3000);
+    for round in 0..4 {
+        let (mut loans, misses) = borrow(&mut sim, 3000);
+        assert_eq!(misses, 46);
+        if round % 2 == 0 {
+            loans.reverse();
+        }
+        assert!(loans.into_iter().all(|loan| restore(&sim, loan)));
+    }
+    check(&mut sim, "acquired=15000 idle=3000 created=3000");
+}
+
+#[test]
+fn loans_that_end_on_another_thread_stay_on_the_fast_path() {
+    let mut sim = Sim::with("max_size=50", &[]);
+    sim.warm(50);
+    for round in 0..4 {
+        let (loans, misses) = borrow(&mut sim, 50);
+        assert_eq!(misses, usize::from(round > 0));
+        let clock = VirtualClock::default();
+        clock.move_to(sim.now());
+        let restore_all = move || loans.into_iter().all(|loan| loan.restore(&clock));
+        assert!(std::thread::spawn(restore_all).join().unwrap());
+    }
+}
+
+#[test]
+fn a_search_passes_over_slots_that_have_gone_unused() {
+    let mut sim = Sim::with("max_size=200", &[]);
+    sim.warm(200);
+    sim.sleep(ms(21));
+    for _ in 0..3 {
+        let (loans, _) = borrow(&mut sim, 2);
+        assert_eq!(loans.iter().map(|loan| loan.handle()).min(), Some(199));
+        for loan in loans {
+            let released = sim.drive(|engine, fx| engine.release(loan, Ending::Clean, fx));
+            assert!(matches!(released, Released::Done));
+        }
+    }
+}
+
+#[test]
+fn stats_leaves_sixteen_slots_hot_and_loses_no_count() {
+    let mut sim = Sim::with("max_size=40", &[]);
+    sim.warm(40);
+    let (loans, _) = borrow(&mut sim, 30);
+    check(&mut sim, "acquired=70 idle=10 in_use=30");
+    let cold = Vec::from_iter(loans.into_iter().filter(|&loan| !restore(&sim, loan)));
+    assert_eq!(cold.len(), 14);
+    cold.into_iter().for_each(|it| drop(sim.drive(|e, fx| e.release(it, Ending::Clean, fx))));
+    check(&mut sim, "acquired=70 idle=40");
+}
+
+#[test]
+fn a_thread_that_uses_more_pools_than_it_recalls_stays_on_the_fast_path() {
+    let mut sims = Vec::from_iter((0..600).map(|_| Sim::with("", &[])));
+    sims.iter_mut().for_each(|sim| sim.warm(1));
+    // A few may share their entry with another test's pool.
+    assert!(sims.iter().filter(|sim| cycles(sim)).count() > 500);
 }
 
 #[test]

@@ -173,6 +173,14 @@ fn play(seed: u64, verbose: bool) {
                 }
             }
             (148..150, ..) => sim.jump_to(later(sim.now(), ms(pick(rng, &[30, 2000])))),
+            (150..156, Some(mut holder), _) => {
+                for _ in 0..10 {
+                    sim.release(holder, Ending::Clean);
+                    referee.review(&mut sim);
+                    holder = sim.request(Request { timeout, ..thread() });
+                    referee.review(&mut sim);
+                }
+            }
             _ => {
                 let micros = pick(rng, &[0, 0, 100, 700, 5000, 40_000, 300_000]);
                 let until = later(sim.now(), Duration::from_micros(micros));
@@ -233,7 +241,7 @@ impl Referee {
             assert!(sim.timer <= ticket.deadline(), "nothing would end this wait");
         }
         self.queue = queue;
-        if stats.waiting > 0 && sim.nudges_under_way == 0 {
+        if stats.waiting > 0 && !sim.may_overtake() {
             self.check_nobody_waits_in_vain(sim, now);
         }
     }
@@ -255,7 +263,7 @@ impl Referee {
                             sim.since(self.arrivals[&first].0) < OVERTAKING,
                             "overtook too long"
                         );
-                        assert!(sim.nudges_under_way > 0, "overtook a waiter who was not nudged");
+                        assert!(sim.may_overtake(), "overtook a waiter who was not nudged");
                     }
                 }
                 queue.retain(|&other| other != caller);

@@ -14,6 +14,8 @@ use std::fmt::Display;
 use std::time::Duration;
 
 const HOLDERS_NAMED: usize = 3;
+/// `stats` must read each hot slot, so it cools all but this many, and the next call is cheap.
+const MOST_READ: usize = 16;
 /// Up to this size, every timeout gets a census of its own.
 const SMALL_POOL: usize = 256;
 
@@ -33,13 +35,18 @@ fn holder(entry: &Entry, lent_at: Tick, now: Tick) -> Holder {
 }
 
 impl<W: Clone> Ledger<W> {
-    pub fn stats(&self) -> Stats {
+    pub fn stats(&mut self) -> Stats {
+        self.cool_beyond(MOST_READ);
+        self.tally()
+    }
+
+    fn tally(&self) -> Stats {
         let count = |state| self.resources.count(state);
         let (mut hot_idle, mut claims) = (0, 0);
-        for entry in self.hot.iter().map(|&id| &self.resources[id]) {
+        for entry in self.hot.run().map(|id| &self.resources[id]) {
             let seen = entry.slot.peek();
             hot_idle += usize::from(seen.phase() == Phase::Idle);
-            claims += seen.generation() - entry.hot_generation;
+            claims += seen.claims_since(entry.hot_generation);
         }
         self.acquired_floor.update(|floor| floor.max(self.totals.acquired + claims));
         Stats {
@@ -52,6 +59,7 @@ impl<W: Clone> Ledger<W> {
             breaker_open: self.breaker.is_open(),
             min_size: self.limits.min_size,
             max_size: self.limits.max_size,
+            max_idle: self.limits.max_idle.min(self.limits.max_size),
             acquired: self.acquired_floor.get(),
             wait_time: Duration::new(
                 (self.wait_time / 1_000_000_000) as u64,
@@ -73,7 +81,7 @@ impl<W: Clone> Ledger<W> {
     }
 
     fn counts(&self) -> String {
-        let stats = self.stats();
+        let stats = self.tally();
         let mut text =
             format!("{} of {} in use, {} waiting", stats.in_use, stats.max_size, stats.waiting);
         for (count, label) in [
@@ -260,7 +268,7 @@ fn describe(entry: &Entry, now: Tick) -> ResourceInfo {
         _ => ResourceState::Destroying,
     };
     let claims =
-        if entry.state() == State::Hot { seen.generation() - entry.hot_generation } else { 0 };
+        if entry.state() == State::Hot { seen.claims_since(entry.hot_generation) } else { 0 };
     let uses = entry.uses + claims;
     ResourceInfo {
         id: entry.serial,

@@ -3,13 +3,10 @@
 use super::resources::State;
 use super::supply::IN_BACKGROUND;
 use super::{Ledger, Step};
-use crate::engine::slots::{Phase, Terms};
 use crate::engine::{SlotId, Span, Tick};
 use crate::event::Reason;
 use crate::options::IdleOrder;
 
-/// Bounds the work of cooling every slot. Beyond this many busy threads, some go through the ledger.
-const MOST_HOT: usize = 128;
 /// How long a passed validation lets `try_acquire` skip the next, which it could never wait for.
 pub(super) const VOUCHED_FOR: Span = Span::millis(500);
 const SUSPEND_SIZED_JUMP: Span = Span::secs(1);
@@ -74,9 +71,9 @@ impl<W: Clone> Ledger<W> {
     }
 
     /// Makes every resource that is idle now need validation before its next loan.
-    pub(super) fn suspect_idle(&mut self, step: &mut Step<'_, W>) {
+    pub(super) fn suspect_idle(&mut self) {
         if self.charter.hooks.validate {
-            self.cool_all(step);
+            self.cool_all();
             self.suspicions += 1;
         }
     }
@@ -87,9 +84,9 @@ impl<W: Clone> Ledger<W> {
         let offset = step.wall_offset();
         let jump = offset.saturating_sub(self.wall_offset.replace(offset).unwrap_or(offset));
         if jump > SUSPEND_SIZED_JUMP.0 as i64 {
-            self.cool_all(step);
+            self.cool_all();
             self.resources.age_all(Span(jump as u64));
-            self.suspect_idle(step);
+            self.suspect_idle();
             self.sweep_by(step.earliest(), step);
         }
     }
@@ -97,11 +94,11 @@ impl<W: Clone> Ledger<W> {
     /// Takes an idle resource that can be lent as it is. If there is none, no slot is left hot.
     #[inline]
     pub(super) fn take_ready(&mut self, can_wait: bool, step: &mut Step<'_, W>) -> Option<SlotId> {
-        if self.hot.is_empty() && self.shelf.len() == 0 {
+        if self.hot.len() == 0 && self.shelf.len() == 0 {
             return None;
         }
         self.notice_suspend(step);
-        while let Some(id) = self.hot.pop_back() {
+        while let Some(id) = self.hot.last() {
             if self.cool(id) && !self.retire_if_stale(id, step) {
                 if !self.needs_validation(id, step) {
                     return Some(id);
@@ -155,67 +152,14 @@ impl<W: Clone> Ledger<W> {
     }
 
     pub(super) fn shelve(&mut self, id: SlotId, step: &mut Step<'_, W>) {
-        self.resources.set_state(id, State::Idle);
-        let entry = &self.resources[id];
-        self.shelf.insert(id, (entry.trusted_in, entry.trusted_at));
+        self.put_on_shelf(id);
         self.sweep_by(self.idle_deadline(id), step);
         self.watch_surplus(step);
     }
 
-    /// Puts away a resource that has just been returned sound, where the fast path finds it.
-    #[inline]
-    pub(super) fn heat(&mut self, id: SlotId, step: &mut Step<'_, W>) {
-        if !self.charter.allows_hot {
-            return self.shelve(id, step);
-        }
-        if self.hot.len() == MOST_HOT
-            && let Some(coldest) = self.hot.pop_front()
-            && self.cool(coldest)
-        {
-            self.shelve(coldest, step);
-        }
-        let entry = &mut self.resources[id];
-        let expires = entry.expires;
-        entry.hot_generation = entry.slot.heat(Terms {
-            until: Tick(expires.0 - self.charter.lag.0.min(expires.0))
-                .min(self.overtaking_until.unwrap_or(Tick::NEVER)),
-            // The last loan is left to the ledger, so that its release retires the resource.
-            loans: self.charter.options.max_uses as u64 - entry.uses - 1,
-            contested: self.overtaking_until.is_some(),
-        });
-        entry.slot.remember();
-        self.resources.set_state(id, State::Hot);
-        self.hot.push_back(id);
-        self.sweep_by(expires, step);
-        self.watch_loans(id, step);
-        self.watch_surplus(step);
-    }
-
-    /// Takes back a slot that has been removed from `hot`. Returns whether it was idle, in which case
-    /// it is now in the ledger's hands.
-    #[inline]
-    pub(super) fn cool(&mut self, id: SlotId) -> bool {
-        let entry = &mut self.resources[id];
-        let seen = entry.slot.cool();
-        let claims = seen.generation() - entry.hot_generation;
-        if claims > 0 {
-            let stamp = entry.slot.stamp();
-            entry.uses += claims;
-            (entry.used_at, entry.trusted_at) = (stamp, stamp);
-            self.totals.acquired += claims;
-            self.last_sound_return = self.last_sound_return.max(stamp);
-        }
-        let is_idle = seen.phase() == Phase::Idle;
-        self.resources.set_state(id, if is_idle { State::Idle } else { State::Lent });
-        is_idle
-    }
-
-    /// Afterwards the ledger knows the state of every resource, and hears of every change.
-    pub(super) fn cool_all(&mut self, step: &mut Step<'_, W>) {
-        while let Some(id) = self.hot.pop_front() {
-            if self.cool(id) {
-                self.shelve(id, step);
-            }
-        }
+    pub(super) fn put_on_shelf(&mut self, id: SlotId) {
+        self.resources.set_state(id, State::Idle);
+        let entry = &self.resources[id];
+        self.shelf.insert(id, (entry.trusted_in, entry.trusted_at));
     }
 }

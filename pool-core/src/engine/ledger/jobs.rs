@@ -64,7 +64,7 @@ impl<W: Clone> Ledger<W> {
         let entry = &mut self.resources[id];
         let took = now - entry.born;
         entry.slot.fill(created.handle, created.resets, self.charter.hooks.is_broken);
-        (entry.born, entry.used_at, entry.resets) = (now, now, created.resets);
+        (entry.born, entry.used_at) = (now, now);
         if lifetime < Span::FOREVER.0 {
             entry.expires = now + Span(lifetime - self.jitter.u64(0..=lifetime / 4));
         }
@@ -179,7 +179,7 @@ impl<W: Clone> Ledger<W> {
             self.report_failure(Hook::Validate, fault, step);
         }
         self.supply.validations_failing = true;
-        self.suspect_idle(step);
+        self.suspect_idle();
     }
 
     fn aborted(&mut self, id: SlotId, step: &mut Step<'_, W>) {
@@ -247,7 +247,7 @@ impl<W: Clone> Ledger<W> {
             Hook::Reset => {
                 self.end_trial(id);
                 self.report_failure(hook, fault, step);
-                self.suspect_idle(step);
+                self.suspect_idle();
             }
             _ => self.report_failure(hook, fault, step),
         }

@@ -10,6 +10,10 @@ use crate::error::Error;
 /// How long after a thread's arrival running threads may overtake it. Handing every release to a
 /// sleeping thread would cost a context switch each time.
 const OVERTAKING: Span = Span::millis(1);
+/// A resource that was lent this often while a nudged thread woke does more in the running thread's hands
+/// than in changing them, so that thread keeps it for a turn. If it stops, the turn is lost, so it is short.
+const BRISK_CLAIMS: u64 = 8;
+const BRISK_TURN: Span = Span(250_000);
 /// A task with this many ahead of it, and this long to wait, is timed by the coarse clock. That makes
 /// its deadline under 1% late and leaves `wait_time` right on average, and the precise clock would be
 /// a third of the hand-over's cost.
@@ -89,6 +93,9 @@ impl<W: Clone> Ledger<W> {
         } else if self.waiters.queued() > 0 {
             return Ok(None);
         }
+        if let Some(loan) = self.claim_hot(borrower, step) {
+            return Ok(Some(loan));
+        }
         Ok(self.take_ready(can_wait, step).map(|id| {
             self.resources[id].slot.remember();
             self.lend(id, borrower, step)
@@ -149,8 +156,17 @@ impl<W: Clone> Ledger<W> {
         self.overtaking_until.is_some()
     }
 
+    pub fn nudged(&mut self, step: &mut Step<'_, W>) {
+        match self.overtaking_until {
+            Some(until) if self.claims_of_newest() >= BRISK_CLAIMS => {
+                self.tick_by(until.min(step.now() + BRISK_TURN), step);
+            }
+            _ => self.end_overtaking(),
+        }
+    }
+
     #[inline]
-    pub fn end_overtaking(&mut self) {
+    pub(super) fn end_overtaking(&mut self) {
         self.overtaking_until = None;
     }
 

@@ -6,6 +6,7 @@
 mod breaker;
 mod charter;
 mod diagnosis;
+mod hot;
 mod idle;
 mod jobs;
 mod lending;
@@ -43,7 +44,9 @@ pub(super) struct Ledger<W> {
 
     /// Slots that callers may move without the ledger, the newest last. Empty while anyone is queued,
     /// unless `overtaking_until` is set.
-    hot: VecDeque<SlotId>,
+    hot: Ordered<()>,
+    /// Where in `hot` the last search stopped.
+    searched_to: SlotId,
     /// The other idle slots, by `trusted_in` and `trusted_at`: if the last needs validating, all do.
     shelf: Ordered<(u64, Tick)>,
     /// While set, the first waiter has been nudged, and running threads may take what is returned.
@@ -85,7 +88,8 @@ impl<W: Clone> Ledger<W> {
             limits: charter.limits(),
             resources: Resources::default(),
             waiters: Waiters::new(),
-            hot: VecDeque::new(),
+            hot: Ordered::new(),
+            searched_to: 0,
             shelf: Ordered::new(),
             overtaking_until: None,
             suspicions: 1,

@@ -27,7 +27,7 @@ impl<W: Clone> Ledger<W> {
     /// Keeps one idle resource fit to lend, and returns when it must next do so.
     pub(super) fn refresh_for_poller(&mut self, step: &mut Step<'_, W>) -> Tick {
         if let Some((_, left)) = self.supply.poller.filter(|&(at, _)| at <= step.now()) {
-            self.cool_all(step);
+            self.cool_all();
             if self.resources.count(State::Validating) == 0
                 && let Some(id) = self.fresh_on_shelf(IdleOrder::Recent, step)
             {

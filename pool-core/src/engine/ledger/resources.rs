@@ -42,14 +42,13 @@ pub(super) struct Entry {
     pub hook_at: Tick,
     /// Loans, not counting the claims since `hot_generation` while it is hot.
     pub uses: u64,
-    pub hot_generation: u64,
+    pub hot_generation: u32,
     /// The breaker's round when its create began.
     pub round: u32,
     state: State,
     /// Why it is being destroyed, once it is condemned.
     pub reason: Reason,
     stuck: bool,
-    pub resets: bool,
     pub aborting: bool,
     /// Made, but not yet past its first `validate` or `is_broken`, so its create may yet count as failed.
     pub on_trial: bool,
@@ -105,7 +104,6 @@ impl Resources {
             state: State::Creating,
             reason: Reason::Closed,
             stuck: false,
-            resets: false,
             aborting: false,
             on_trial: false,
             in_background: false,

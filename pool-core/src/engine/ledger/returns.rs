@@ -12,7 +12,6 @@ impl<W: Clone> Ledger<W> {
     fn receive(&mut self, returning: &Returning) -> SlotId {
         let id = returning.slot();
         if self.resources[id].state() == State::Hot {
-            self.hot.retain(|&other| other != id);
             self.cool(id);
         }
         id
@@ -89,7 +88,7 @@ impl<W: Clone> Ledger<W> {
 
     pub(super) fn discard(&mut self, id: SlotId, reason: Reason, step: &mut Step<'_, W>) {
         self.retire(id, reason, step);
-        self.suspect_idle(step);
+        self.suspect_idle();
     }
 
     /// Receives a loan that its caller never used.

@@ -4,7 +4,7 @@ use crate::engine::{Clock, Effects, Span, Tick};
 
 /// Reads each clock at most once, and only when it is asked for.
 pub(in crate::engine) struct Step<'a, W> {
-    clock: &'a dyn Clock,
+    pub(super) clock: &'a dyn Clock,
     coarse: Option<Tick>,
     precise: Option<Tick>,
     pub(super) effects: &'a mut Effects<W>,

@@ -53,7 +53,8 @@ impl<W: Clone> Ledger<W> {
 
     #[inline]
     fn reset_limit(&self, id: SlotId) -> Span {
-        if self.resources[id].resets { self.charter.options.hook_timeout } else { Span::FOREVER }
+        let resets = self.resources[id].slot.resets();
+        if resets { self.charter.options.hook_timeout } else { Span::FOREVER }
     }
 
     #[inline]
@@ -121,7 +122,7 @@ impl<W: Clone> Ledger<W> {
     /// Looks at every resource. Loans check ages for themselves, so a late sweep lends nothing stale.
     pub(super) fn sweep(&mut self, step: &mut Step<'_, W>) {
         let now = step.now();
-        self.cool_all(step);
+        self.cool_all();
         self.waiters.shrink();
         self.resources.shrink();
         self.supply.due.clear();

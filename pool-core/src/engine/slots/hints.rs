@@ -5,18 +5,20 @@ use super::{Loan, PoolId, Slot};
 use crate::engine::sync::per_thread;
 use crate::engine::{Borrower, Clock};
 use std::cell::Cell;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::ptr::{self, null_mut};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32};
 
-// Loom's threads have tiny stacks.
+// Every thread of the process pays for these out of its stack, and loom's stacks are tiny.
 const POOLS: usize = if cfg!(millpond_loom) { 2 } else { 256 };
-const SPARES: usize = if cfg!(millpond_loom) { 2 } else { 64 };
+pub(in crate::engine) const SPARES: usize = if cfg!(millpond_loom) { 2 } else { 64 };
 
 type Hint = Cell<Option<&'static Slot>>;
 
 struct Memory {
     /// The slot that the thread last returned, by pool.
     hints: [Hint; POOLS],
-    /// Those that it returned before that one, for a thread that holds several leases at once.
+    /// Those that it returned before that one, and those that the ledger has found for it.
     spares: [Spares; 4],
     /// Assigned before the first hint.
     number: Cell<u32>,
@@ -33,6 +35,12 @@ per_thread!(MEMORY: Memory = Memory {
     spares: [const { Spares { ring: [const { Cell::new(None) }; SPARES], top: Cell::new(0) } }; 4],
     number: Cell::new(0),
 });
+
+/// By pool, a hint that another pool's has displaced, for threads that use more pools than they recall.
+fn crowded_out(pool: PoolId) -> &'static AtomicPtr<Slot> {
+    static SHARED: [AtomicPtr<Slot>; 1 << 14] = [const { AtomicPtr::new(null_mut()) }; _];
+    &SHARED[pool.0 as usize % SHARED.len()]
+}
 
 impl Spares {
     fn push(&self, slot: &'static Slot) {
@@ -69,9 +77,12 @@ impl Memory {
     #[inline(never)]
     fn change_hint(&self, pool: PoolId, slot: &'static Slot) {
         self.number();
-        if let Some(displaced) = self.hint(pool).replace(Some(slot)).filter(|it| it.is_claimable())
-        {
-            self.spares(displaced.pool()).push(displaced);
+        match self.hint(pool).replace(Some(slot)).filter(|it| it.is_claimable()) {
+            Some(sibling) if sibling.pool() == pool => self.spares(pool).push(sibling),
+            Some(other) => {
+                crowded_out(other.pool()).store(ptr::from_ref(other).cast_mut(), Release)
+            }
+            None => {}
         }
     }
 }
@@ -96,21 +107,33 @@ pub(crate) fn claim(pool: PoolId, borrower: &Borrower, clock: &impl Clock) -> Op
     }
 }
 
+/// `borrower` has been through [`identify`].
 #[inline(never)]
-fn claim_spare(pool: PoolId, borrower: Borrower, clock: &impl Clock) -> Option<Loan> {
-    MEMORY.with(|memory| {
-        std::iter::from_fn(|| memory.spares(pool).pop())
-            .find_map(|slot| slot.claim(pool, &borrower, borrower.id, clock))
-    })
+pub(in crate::engine) fn claim_spare(
+    pool: PoolId,
+    borrower: Borrower,
+    clock: &(impl Clock + ?Sized),
+) -> Option<Loan> {
+    let claim = |slot: &'static Slot| slot.claim(pool, &borrower, borrower.id, clock);
+    MEMORY.with(|memory| std::iter::from_fn(|| memory.spares(pool).pop()).find_map(claim)).or_else(
+        // SAFETY: it is null or points to a slot, and slots are never freed.
+        || unsafe { crowded_out(pool).load(Acquire).as_ref() }.and_then(claim),
+    )
 }
 
 impl Slot {
+    /// Makes this the slot that the calling thread tries second.
+    #[inline]
+    pub(in crate::engine) fn suggest(&'static self) {
+        MEMORY.with(|memory| memory.spares(self.pool()).push(self));
+    }
+
     /// Makes this the slot that the calling thread tries first.
     #[inline(always)]
     pub(in crate::engine) fn remember(&'static self) {
         let pool = self.pool();
         MEMORY.with(|memory| {
-            if !memory.hint(pool).get().is_some_and(|hint| std::ptr::eq(hint, self)) {
+            if !memory.hint(pool).get().is_some_and(|hint| ptr::eq(hint, self)) {
                 memory.change_hint(pool, self);
             }
         });

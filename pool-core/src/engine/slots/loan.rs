@@ -39,6 +39,11 @@ impl Loan {
     }
 
     #[inline]
+    pub(in crate::engine) fn remember(self) {
+        self.slot.remember();
+    }
+
+    #[inline]
     pub(crate) fn is_inherited(self) -> bool {
         self.slot.is_inherited()
     }

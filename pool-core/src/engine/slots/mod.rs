@@ -28,7 +28,7 @@ mod loan;
 mod site;
 
 pub(crate) use hints::claim;
-pub(super) use hints::identify;
+pub(super) use hints::{SPARES, claim_spare, identify};
 pub use loan::{Loan, Returning};
 pub use site::Site;
 
@@ -123,6 +123,12 @@ impl Seen {
     pub fn generation(self) -> u64 {
         self.0 >> GENERATION_SHIFT
     }
+
+    /// `heated` is what `heat` returned. Its terms allow no more claims than those bits can count.
+    #[inline]
+    pub fn claims_since(self, heated: u32) -> u64 {
+        (self.generation() as u32).wrapping_sub(heated).into()
+    }
 }
 
 /// The terms on which a slot may be lent without the ledger.
@@ -160,14 +166,14 @@ impl Slot {
         generation
     }
 
-    /// Returns the generation from which claims count.
+    /// Returns the low bits of the generation from which claims count.
     #[inline]
-    pub(super) fn heat(&self, terms: Terms) -> u64 {
+    pub(super) fn heat(&self, terms: Terms) -> u32 {
         let loans = terms.loans.min(u32::MAX.into());
         let last_generation = Seen(self.state.load(Relaxed)).generation() + 1 + loans;
         self.last_generation.store(last_generation as u32, Relaxed);
         self.hot_until.store(terms.until.0, Relaxed);
-        self.advance(IDLE | HOT | if terms.contested { CONTESTED } else { 0 })
+        self.advance(IDLE | HOT | if terms.contested { CONTESTED } else { 0 }) as u32
     }
 
     #[inline]
@@ -198,6 +204,16 @@ impl Slot {
     #[inline]
     pub(super) fn stamp(&self) -> Tick {
         Tick(self.stamp.load(Relaxed))
+    }
+
+    #[inline]
+    pub(super) fn is_warm(&self, now: Tick) -> bool {
+        now.0 <= self.stamp.load(Relaxed) + WARM.0
+    }
+
+    #[inline]
+    pub(super) fn resets(&self) -> bool {
+        self.state.load(Relaxed) & RESETS != 0
     }
 
     #[inline]
@@ -241,7 +257,7 @@ impl Slot {
         pool: PoolId,
         borrower: &Borrower,
         holder: u32,
-        clock: &impl Clock,
+        clock: &(impl Clock + ?Sized),
     ) -> Option<Loan> {
         let state = self.state.load(Acquire);
         let generation = state >> GENERATION_SHIFT;
@@ -255,7 +271,7 @@ impl Slot {
         };
         let fit = self.owner.load(Relaxed) == pool.in_this_process()
             && now.0 < self.hot_until.load(Relaxed)
-            && now.0 <= self.stamp.load(Relaxed) + WARM.0
+            && self.is_warm(now)
             && loans_left != 0;
         if !fit {
             return None;

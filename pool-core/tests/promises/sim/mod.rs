@@ -94,7 +94,10 @@ pub struct Sim {
     /// Follows `timer_moved` only, as a real driver does.
     pub timer: Tick,
     pub ticks: Vec<Tick>,
-    pub nudges_under_way: usize,
+    nudges_under_way: usize,
+    claims_since_nudge: usize,
+    /// A nudged thread woke to a resource in brisk use, and may be left waiting until then.
+    turn_ends: Option<Tick>,
     agenda: BTreeMap<(Tick, u64), Work>,
     scheduled: u64,
 }
@@ -132,6 +135,8 @@ impl Sim {
             timer: Tick::NEVER,
             ticks: Vec::new(),
             nudges_under_way: 0,
+            claims_since_nudge: 0,
+            turn_ends: None,
             agenda: BTreeMap::new(),
             scheduled: 0,
         }
@@ -225,6 +230,9 @@ impl Sim {
             }
             Work::Nudge => {
                 self.nudges_under_way -= 1;
+                if std::mem::take(&mut self.claims_since_nudge) >= 8 {
+                    self.turn_ends = Some(later(self.now(), Duration::from_micros(250)));
+                }
                 self.drive(Engine::nudged);
             }
         }
@@ -281,6 +289,7 @@ impl Sim {
                 Some(loan) => Ok(Acquired::Lent(loan)),
                 None => self.engine.acquire(&request, || caller, &mut effects),
             };
+            self.claims_since_nudge += usize::from(self.nudges_under_way > 0);
             if let Ok(Acquired::Queued(ticket)) = answer {
                 self.callers[caller] = Caller::Waiting(ticket);
                 self.requests[caller].resume = Some(ticket);
@@ -425,6 +434,11 @@ impl Sim {
             let finished = |report| Caller::Finished(Outcome::Closed(Box::new(report)));
             engine.close(until, timeout, || caller, effects).map_or_else(Caller::Waiting, finished)
         })
+    }
+
+    /// Whether something will soon stop running threads from going before the queue.
+    pub fn may_overtake(&self) -> bool {
+        self.nudges_under_way > 0 || self.turn_ends.is_some_and(|end| self.timer <= end)
     }
 
     pub fn is_waiting(&self, caller: usize) -> bool {

@@ -2,11 +2,11 @@
 
 use crate::host::Host;
 use crate::pool::{Stage, WaiterId};
-use crate::registers::{Answer, Float, Register};
+use crate::registers::{Answer, ENDINGS, Float, Register};
 use crate::reports::millis;
 use millpond::engine::{
-    Acquired, Borrower, CloseWait, Created, Dialect, Ending, Fault, Outcome, Released, Request,
-    Site, SystemClock, Ticket, Timeout, Value, Verdict,
+    Acquired, Borrower, Clock, CloseWait, Created, Dialect, Ending, Fault, Outcome, Released,
+    Request, Site, SystemClock, Ticket, Timeout, Value, Verdict,
 };
 use millpond::{Error, Hook};
 
@@ -14,7 +14,6 @@ use millpond::{Error, Hook};
 pub type Reply = Result<i32, Error>;
 
 const NOTHING: Reply = Ok(Answer::Nothing as i32);
-const ENDINGS: [Ending; 4] = [Ending::Clean, Ending::Error, Ending::Interrupted, Ending::Discard];
 
 impl Host {
     #[inline]
@@ -41,6 +40,13 @@ impl Host {
             return Ok(Timeout::Default);
         }
         Dialect::Node.timeout(Value::Float(self.registers.float(Float::Timeout)))
+    }
+
+    /// The waiter's last ticket, if it is asking again.
+    #[inline]
+    fn resumed(&self) -> Option<Ticket> {
+        let resumes = self.registers.get(Register::Resume) != 0;
+        if resumes { self.ticket(self.waiter() as usize) } else { None }
     }
 
     #[inline]
@@ -83,7 +89,6 @@ impl Host {
     #[inline]
     pub fn acquire_with(&mut self) -> Reply {
         let priority = self.registers.float(Float::Priority);
-        let resumes = self.registers.get(Register::Resume) != 0;
         self.request(&Request {
             borrower: self.borrower(self.site(self.registers.get(Register::Site))),
             timeout: self.timeout()?,
@@ -92,7 +97,7 @@ impl Host {
             } else {
                 Dialect::Node.priority(Value::Float(priority))?
             },
-            resume: if resumes { self.ticket(self.waiter() as usize) } else { None },
+            resume: self.resumed(),
         })
     }
 
@@ -188,7 +193,11 @@ impl Host {
     }
 
     pub fn open(&mut self) -> Reply {
-        let (waiter, timeout) = (self.waiter(), self.timeout()?);
+        let timeout = match self.resumed() {
+            Some(earlier) => earlier.deadline().after(SystemClock.now()).into(),
+            None => self.timeout()?,
+        };
+        let waiter = self.waiter();
         match self.pools[self.pool_index()].engine.open(timeout, || waiter, &mut self.effects)? {
             Some(ticket) => self.queue(ticket),
             None => self.queue_with(Outcome::Opened),
@@ -216,26 +225,26 @@ impl Host {
 
     pub fn stats(&mut self) -> Reply {
         let stats = self.pools[self.pool_index()].engine.stats();
-        self.registers.set_stats([
-            stats.size as f64,
-            stats.idle as f64,
-            stats.in_use as f64,
-            stats.creating as f64,
-            stats.waiting as f64,
-            stats.stuck as f64,
-            stats.breaker_open.into(),
-            stats.min_size as f64,
-            stats.max_size as f64,
-            stats.acquired as f64,
-            stats.waited as f64,
-            millis(stats.wait_time),
-            stats.timeouts as f64,
-            stats.created as f64,
-            millis(stats.create_time),
-            stats.create_failures as f64,
-            stats.destroyed as f64,
-            stats.leaks as f64,
-        ]);
+        let mut set = |register, value| self.registers.set_float(register, value);
+        set(Float::Size, stats.size as f64);
+        set(Float::Idle, stats.idle as f64);
+        set(Float::InUse, stats.in_use as f64);
+        set(Float::Creating, stats.creating as f64);
+        set(Float::Waiting, stats.waiting as f64);
+        set(Float::Stuck, stats.stuck as f64);
+        set(Float::BreakerOpen, stats.breaker_open.into());
+        set(Float::MinSize, stats.min_size as f64);
+        set(Float::MaxSize, stats.max_size as f64);
+        set(Float::MaxIdle, stats.max_idle as f64);
+        set(Float::Acquired, stats.acquired as f64);
+        set(Float::Waited, stats.waited as f64);
+        set(Float::WaitTimeMs, millis(stats.wait_time));
+        set(Float::Timeouts, stats.timeouts as f64);
+        set(Float::Created, stats.created as f64);
+        set(Float::CreateTimeMs, millis(stats.create_time));
+        set(Float::CreateFailures, stats.create_failures as f64);
+        set(Float::Destroyed, stats.destroyed as f64);
+        set(Float::Leaks, stats.leaks as f64);
         NOTHING
     }
 }

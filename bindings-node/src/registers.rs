@@ -1,6 +1,7 @@
 //! The numbers that pass between TypeScript and Rust in shared arrays, since converting an argument
-//! through N-API costs more than a loan does. `ts/native.ts` has the other side of each enum.
+//! through N-API costs more than a loan does. A test compares the enums with `ts/native.ts`.
 
+use millpond::engine::Ending;
 use napi::bindgen_prelude::{Float64Array, Int32Array};
 
 #[derive(Clone, Copy)]
@@ -21,16 +22,31 @@ pub enum Register {
     EffectWaiter,
 }
 
-/// Users' numbers, which reach the engine unrounded.
+/// Users' numbers, which reach the engine unrounded, and then the stats.
 #[derive(Clone, Copy)]
 pub enum Float {
     Timeout,
     Priority,
-    /// The first of [`STATS`] numbers.
-    Stats,
+    Size,
+    Idle,
+    InUse,
+    Creating,
+    Waiting,
+    Stuck,
+    BreakerOpen,
+    MinSize,
+    MaxSize,
+    MaxIdle,
+    Acquired,
+    Waited,
+    WaitTimeMs,
+    Timeouts,
+    Created,
+    CreateTimeMs,
+    CreateFailures,
+    Destroyed,
+    Leaks,
 }
-
-pub const STATS: usize = 18;
 
 #[derive(Clone, Copy)]
 pub enum Answer {
@@ -52,8 +68,12 @@ pub enum Effect {
     Other,
 }
 
+/// By their number in [`Register::Ending`].
+pub const ENDINGS: [Ending; 4] =
+    [Ending::Clean, Ending::Error, Ending::Interrupted, Ending::Discard];
+
 type Integers = [i32; Register::EffectWaiter as usize + 1];
-type Floats = [f64; Float::Stats as usize + STATS];
+type Floats = [f64; Float::Leaks as usize + 1];
 
 /// Its arrays are alive, are private to the package, which never detaches them, and are used by one
 /// thread, on which JavaScript does not run while Rust does. That makes the pointers safe to follow.
@@ -89,9 +109,9 @@ impl Registers {
         unsafe { (*self.floats)[register as usize] }
     }
 
-    pub fn set_stats(&mut self, stats: [f64; STATS]) {
+    #[inline]
+    pub fn set_float(&mut self, register: Float, value: f64) {
         // SAFETY: see the type's comment.
-        let floats = unsafe { &mut *self.floats };
-        floats[Float::Stats as usize..].copy_from_slice(&stats);
+        unsafe { (*self.floats)[register as usize] = value };
     }
 }

@@ -52,6 +52,7 @@ test('OpenTelemetry gets the conventional names, units and attributes', async (t
     '~count {connection} ~pool.name=db ~state=used': 1,
     '~limit {connection} ~pool.name=db': 1,
     '~idle.min {connection} ~pool.name=db': 1,
+    '~idle.max {connection} ~pool.name=db': 1,
     '~pending_requests {request} ~pool.name=db': 1,
     '~timeouts {timeout} ~pool.name=db': 1,
   });
@@ -90,4 +91,18 @@ test('the pg hooks refuse what they would otherwise ignore', () => {
   assert.throws(() => pg.pool(5), /connect must be/);
   assert.throws(() => pg.pool({}, { resetSession: 'no' }), /resetSession must be/);
   assert.throws(() => pg.pool({}, { maxSzie: 5 }), /did you mean maxSize/);
+});
+
+test("the pg hooks are overridden by a class's methods and getters", () => {
+  class Options {
+    #size = 3;
+    get maxSize() {
+      return this.#size;
+    }
+    validate() {
+      return this.#size;
+    }
+  }
+  const { maxSize, validate } = pg.hooks({}, new Options());
+  assert.deepEqual([maxSize, validate()], [3, 3]);
 });

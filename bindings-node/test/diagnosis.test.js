@@ -82,13 +82,22 @@ test('events carry their details', async (t) => {
 });
 
 test('stats, snapshot and inspect describe the pool', async (t) => {
-  const { pool } = poolFor(t, { minSize: 2, maxSize: 7 });
+  const { pool } = poolFor(t, { minSize: 2, maxSize: 7, maxIdle: 5 });
   await pool.open();
   const lease = await pool.acquire();
   const { waitTimeMs, createTimeMs, ...counts } = pool.stats();
   assert.ok(waitTimeMs === 0 && createTimeMs > 0);
   const zeros = { creating: 0, waiting: 0, stuck: 0, waited: 0, timeouts: 0, createFailures: 0 };
-  const sizes = { size: 2, idle: 1, inUse: 1, minSize: 2, maxSize: 7, acquired: 1, created: 2 };
+  const sizes = {
+    size: 2,
+    idle: 1,
+    inUse: 1,
+    minSize: 2,
+    maxSize: 7,
+    maxIdle: 5,
+    acquired: 1,
+    created: 2,
+  };
   assert.deepEqual(counts, { ...zeros, ...sizes, destroyed: 0, leaks: 0, breakerOpen: false });
   const [idle, lent] = pool.snapshot().sort((a, b) => a.uses - b.uses);
   assert.deepEqual([idle.state, idle.lastUseMs, idle.holder], ['idle', null, null]);

@@ -1,9 +1,10 @@
 'use strict';
 const assert = require('node:assert/strict');
 const { AsyncLocalStorage } = require('node:async_hooks');
+const { once } = require('node:events');
 const { test } = require('node:test');
 const { ConfigError, UnavailableError } = require('millpond');
-const { poolFor, runCleanly, sleep, until } = require('./support/fakes');
+const { gate, poolFor, runCleanly, sleep, until } = require('./support/fakes');
 
 for (const [hook, results, areKept] of [
   ['validate', [undefined, null, true, 1, 'ok', {}], true],
@@ -144,13 +145,55 @@ test('hooks see no context even if the package was loaded inside a request', asy
   assert.equal(await runCleanly(program), 'undefined request');
 });
 
-test("create and destroy can spread their context into a driver's options", async (t) => {
-  const copies = [];
-  const create = (context) => copies.push({ ...context });
-  const { pool } = poolFor(t, { create, destroy: (_, context) => create(context) });
+test("every hook can spread its context into a driver's options", async (t) => {
+  const signals = [];
+  const note = (...parameters) => signals.push({ ...parameters.at(-1) }.signal);
+  const hooks = { create: note, validate: note, reset: note, destroy: note };
+  const { pool } = poolFor(t, { ...hooks, validateAfterMs: 0 });
+  await pool.use(() => {});
   (await pool.acquire()).discard();
-  assert.deepEqual(
-    copies.map(({ signal }) => signal instanceof AbortSignal),
-    [true, true],
-  );
+  assert.ok(signals.every((signal) => signal instanceof AbortSignal));
+  assert.deepEqual([signals.length, new Set(signals).size], [5, 5]);
+});
+
+test("a hook's timeout aborts its own signal, and no earlier call's", async (t) => {
+  const signals = [];
+  function reset(_, context) {
+    if (pool.stats().acquired % 2 === 1) return sleep(1);
+    signals.push({ ...context }.signal);
+    return signals.length === 1 || once(context.signal, 'abort');
+  }
+  const { pool } = poolFor(t, { reset, hookTimeoutMs: 100 });
+  while (signals.length < 2) await pool.use(() => {});
+  assert.deepEqual([signals[0].aborted, signals[1].aborted], [false, true]);
+});
+
+for (const hook of ['create', 'validate', 'reset', 'destroy']) {
+  test(`a ${hook} that awaits close does not wait for itself`, async (t) => {
+    const ways = [
+      (close) => close(),
+      async (close) => close(),
+      async (close) => void (await sleep(1), await close()),
+      (close) => sleep(1).then(() => Promise.all([close()])),
+    ];
+    for (const way of ways) {
+      const { opened, open } = gate();
+      const close = () => pool.close({ timeoutMs: null }).then((report) => open(report));
+      const limits = { validateAfterMs: 0, hookTimeoutMs: null, createTimeoutMs: null };
+      const { pool } = poolFor(t, { [hook]: () => way(close), maxUses: 1, ...limits });
+      pool.acquire().then((lease) => lease.release(), assert.ok);
+      const late = sleep(2000, { outstanding: 'never' }, { ref: false });
+      assert.equal((await Promise.race([opened, late])).outstanding, 1);
+    }
+  });
+}
+
+test("close still waits if a hook only starts it, or if the hook is another pool's", async (t) => {
+  const reports = [];
+  const close = (pool) => pool.close().then(({ outstanding }) => reports.push(outstanding));
+  const { pool: inner } = poolFor(t, { destroy: () => (close(inner), sleep(20)) });
+  const { pool: outer } = poolFor(t, { destroy: () => sleep(1).then(() => close(inner)) });
+  await Promise.all([inner.open(), outer.open()]);
+  await close(outer);
+  assert.deepEqual(reports, [0, 0, 0]);
 });

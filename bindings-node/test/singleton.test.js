@@ -69,6 +69,58 @@ test('replace moves the waiters in order, with their deadlines and signals', asy
   assert.equal((await old.close()).outstanding, 0);
 });
 
+test('a waiting open moves to the new pool, with its deadline and signal', async () => {
+  const hung = () => giving(new Promise(() => {}));
+  millpond.replace(hung());
+  const controller = new AbortController();
+  const opened = millpond.open();
+  const aborted = assert.rejects(millpond.open({ signal: controller.signal }), {
+    name: 'AbortError',
+  });
+  let isLate = false;
+  const late = assert.rejects(millpond.open({ timeoutMs: 30 }), { name: 'AcquireTimeoutError' });
+  late.finally(() => (isLate = true)).catch(() => {});
+  // If each move began a new deadline, this would never end.
+  await until(() => sleep(10).then(() => (millpond.replace(hung()), isLate)));
+  controller.abort();
+  await Promise.all([aborted, late]);
+  millpond.replace(giving('new', { minSize: 2 }));
+  await opened;
+  assert.equal(millpond.stats().idle, 2);
+});
+
+test("replace keeps a class's methods and getters, and their this", async () => {
+  class Factory {
+    #name = 'made';
+    replace = true;
+    get maxSize() {
+      return this.#name.length;
+    }
+    create() {
+      return this.#name;
+    }
+    destroy() {}
+  }
+  for (const install of [millpond.configure, millpond.replace]) {
+    install(new Factory());
+    assert.deepEqual([await millpond.use((it) => it), millpond.stats().maxSize], ['made', 4]);
+  }
+  assert.throws(() => new millpond.Pool(new Factory()), { message: /"replace"/ });
+});
+
+test('an observer can be removed after its pool has become the singleton', async () => {
+  const heard = [];
+  const observer = (name) => ({ onAcquire: () => heard.push(name) });
+  millpond.replace(giving('old'));
+  const next = new millpond.Pool(giving('new'));
+  const stops = [millpond.observe(observer('old')), next.observe(observer('new'))];
+  millpond.replace(next);
+  await millpond.use(() => {});
+  stops.forEach((stop) => stop());
+  await millpond.use(() => {});
+  assert.deepEqual(heard, ['old', 'new']);
+});
+
 test('a replace with bad options leaves the singleton as it was', async () => {
   millpond.replace(giving('kept'));
   assert.throws(() => millpond.replace(giving('bad', { maxSize: 0 })), ConfigError);

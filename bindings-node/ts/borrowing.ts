@@ -1,6 +1,6 @@
 /** The ways to get a lease. */
 import type { Driver } from './driver';
-import { isInterruption, PoolClosedError } from './errors';
+import { isInterruption } from './errors';
 import * as holders from './holders';
 import { PoolLease } from './lease';
 import * as native from './native';
@@ -51,9 +51,7 @@ async function supervise<T>(
       try {
         lease = await (first ?? askAgain(wait, request, holder));
       } catch (error) {
-        const { successor } = wait.driver;
-        if (!(error instanceof PoolClosedError && successor)) throw error;
-        wait.moveTo(successor);
+        wait.moveOn(error);
         continue;
       }
       giveBackIfAborted(lease, request.signal);

@@ -3,7 +3,7 @@ import { prepareToMove } from './borrowing';
 import { detached } from './context';
 import { describe, rejection, toError } from './errors';
 import { Listeners } from './events';
-import { type HookCall, startHook } from './hooks';
+import { HookCall } from './hooks';
 import { PoolLease } from './lease';
 import * as native from './native';
 import { Effect, Register } from './native';
@@ -27,8 +27,8 @@ export class Driver<T> {
   readonly timer: Timer = new Timer(this);
   /** By slot. */
   readonly resources: (T | undefined)[] = [];
-  /** The hooks that have yet to settle, by slot. */
-  readonly calls: (HookCall | undefined)[] = [];
+  /** The latest hook on each slot. */
+  readonly calls: (HookCall<T> | undefined)[] = [];
   readonly traceBorrows: boolean | undefined;
   recordsSites: boolean;
   /** The pool that replaced this one as the singleton, and takes its waiters. */
@@ -41,8 +41,8 @@ export class Driver<T> {
   #chores: (() => void)[] = [];
   #isDoingChores = false;
 
-  constructor(options: PoolOptions<T>) {
-    const settings = readSettings(options);
+  constructor(options: PoolOptions<T>, ignored: string | undefined) {
+    const settings = readSettings(options, ignored);
     const pool = addon.createPool(settings, {
       validate: Boolean(options.validate),
       reset: Boolean(options.reset),
@@ -118,7 +118,7 @@ export class Driver<T> {
   }
 
   #validate(slot: number): void {
-    const chore = (): unknown => startHook(this, 'validate', slot);
+    const chore = (): unknown => HookCall.start(this, 'validate', slot);
     if (this.#isDoingChores) this.#chores.push(chore);
     else detached.runInAsyncScope(this.#doChores, this, chore);
   }
@@ -133,9 +133,10 @@ export class Driver<T> {
     }
     for (const slot of overdue ?? []) {
       const call = this.calls[slot];
-      this.#chores.push(() => call?.timeOut());
+      if (call?.settled) this.#chores.push(() => call.timeOut());
     }
-    for (const { hook, slot } of jobs ?? []) this.#chores.push(() => startHook(this, hook, slot));
+    for (const { hook, slot } of jobs ?? [])
+      this.#chores.push(() => HookCall.start(this, hook, slot));
     for (const row of events ?? []) {
       if (row.kind === 'timeout' || row.kind === 'leak') {
         this.recordsSites = this.traceBorrows ?? true;

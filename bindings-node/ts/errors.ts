@@ -1,6 +1,7 @@
 /** The pool's errors, and how other people's are read. */
 import { inspect } from 'node:util';
 import type { Failure } from './native';
+import { awaited } from './stack';
 
 /** The base of every error that the pool makes. */
 export class PoolError extends Error {
@@ -60,7 +61,7 @@ export function toError({ kind, message, cause }: Failure, thrown?: unknown): Er
 
 /** Makes the error once its waiter is chained to it, so that the stack shows who was awaiting. */
 export async function rejection(failure: Failure, thrown: unknown): Promise<never> {
-  await Promise.resolve().then();
+  await awaited();
   throw toError(failure, thrown);
 }
 

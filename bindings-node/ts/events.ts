@@ -22,10 +22,9 @@ export class Listeners {
   }
 
   observe(observer: Observer): () => void {
-    const { observers } = this;
-    observers.add(observer);
+    this.observers.add(observer);
     this.lentAt ??= [];
-    return () => void observers.delete(observer);
+    return () => void this.observers.delete(observer);
   }
 
   inherit(earlier: Listeners): void {

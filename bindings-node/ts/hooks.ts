@@ -10,23 +10,49 @@ export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
 }
 
-export class HookCall implements HookContext {
+/** One run of a hook on a slot. The slot's next run reuses it, unless its signal was asked for. */
+export class HookCall<T> {
+  /** Set while the hook's promise is pending, and chained to it. */
+  settled: Promise<void> | undefined;
+  readonly #driver: Driver<T>;
+  readonly #slot: number;
+  /** Its getter is its own, so that `{ ...context }` keeps it. That is too dear to make for each loan. */
+  readonly #context: HookContext;
+  #hook: Hook = 'create';
   #controller: AbortController | undefined;
   #onOver: (() => void) | undefined;
 
-  // Made on demand, since a controller costs more than many a hook.
-  get signal(): AbortSignal {
-    return (this.#controller ??= new AbortController()).signal;
-  }
-
-  /** A context whose signal survives `{ ...context }`. Too dear for the hooks that run on each loan. */
-  spreadable(): HookContext {
-    const read = (): AbortSignal => this.signal;
-    return {
+  private constructor(driver: Driver<T>, slot: number) {
+    this.#driver = driver;
+    this.#slot = slot;
+    const control = (): AbortController => this.#control();
+    this.#context = {
       get signal() {
-        return read();
+        return control().signal;
       },
     };
+  }
+
+  /** Returns the call if it has yet to settle. */
+  static start<T>(driver: Driver<T>, hook: Hook, slot: number): HookCall<T> | undefined {
+    let call = driver.calls[slot];
+    if (call === undefined || call.#controller !== undefined) {
+      call = driver.calls[slot] = new HookCall(driver, slot);
+    }
+    call.#hook = hook;
+    let result: unknown;
+    try {
+      result = call.#invoke();
+      if (isThenable(result)) {
+        call.settled = Promise.resolve(result).then(call.#onResult, call.#onError);
+        return call;
+      }
+    } catch (error) {
+      call.#onError(error);
+      return undefined;
+    }
+    call.#onResult(result);
+    return undefined;
   }
 
   /** Settles when the hook ends or times out. */
@@ -34,64 +60,51 @@ export class HookCall implements HookContext {
     return new Promise((resolve) => (this.#onOver = resolve));
   }
 
-  end(): void {
+  timeOut(): void {
+    this.#control().abort(new DOMException('the hook ran past its timeout', 'TimeoutError'));
     this.#onOver?.();
   }
 
-  timeOut(): void {
-    const reason = new DOMException('the hook ran past its timeout', 'TimeoutError');
-    (this.#controller ??= new AbortController()).abort(reason);
-    this.end();
+  // Made on demand, since a controller costs more than many a hook.
+  #control(): AbortController {
+    return (this.#controller ??= new AbortController());
   }
-}
 
-function succeed<T>(driver: Driver<T>, hook: Hook, slot: number, result: unknown): void {
-  if (hook === 'create') driver.resources[slot] = result as T;
-  const isRefusal = hook === 'reset' ? result === false : hook === 'validate' && !(result ?? true);
-  if (isRefusal) driver.fail(slot, false);
-  else driver.pass(slot);
-}
-
-function invoke<T>(driver: Driver<T>, hook: Hook, slot: number, call: HookCall): unknown {
-  const { callbacks, resources } = driver;
-  if (hook === 'create') return callbacks.create(call.spreadable());
-  const resource = resources[slot] as T;
-  if (hook === 'reset') return callbacks.reset?.(resource, call);
-  if (hook === 'validate') return callbacks.validate?.(resource, call);
-  resources[slot] = undefined;
-  return callbacks.destroy?.(resource, call.spreadable());
-}
-
-/** Returns the call if it has yet to settle. */
-export function startHook<T>(driver: Driver<T>, hook: Hook, slot: number): HookCall | undefined {
-  const call = new HookCall();
-  let result: unknown;
-  let pending: Promise<unknown> | undefined;
-  try {
-    result = invoke(driver, hook, slot, call);
-    if (isThenable(result)) pending = Promise.resolve(result);
-  } catch (error) {
-    driver.fail(slot, false, { error });
-    return undefined;
+  #invoke(): unknown {
+    const { callbacks, resources } = this.#driver;
+    if (this.#hook === 'create') return callbacks.create(this.#context);
+    const resource = resources[this.#slot] as T;
+    if (this.#hook === 'reset') return callbacks.reset?.(resource, this.#context);
+    if (this.#hook === 'validate') return callbacks.validate?.(resource, this.#context);
+    resources[this.#slot] = undefined;
+    return callbacks.destroy?.(resource, this.#context);
   }
-  if (pending === undefined) {
-    succeed(driver, hook, slot, result);
-    return undefined;
+
+  readonly #onResult = (result: unknown): void => {
+    const driver = this.#driver;
+    const hook = this.#hook;
+    const slot = this.#slot;
+    if (hook === 'create') driver.resources[slot] = result as T;
+    this.#end();
+    const isRefusal =
+      hook === 'reset' ? result === false : hook === 'validate' && !(result ?? true);
+    if (isRefusal) driver.fail(slot, false);
+    else driver.pass(slot);
+  };
+
+  readonly #onError = (error: unknown): void => {
+    this.#end();
+    this.#driver.fail(this.#slot, false, { error });
+  };
+
+  /** Before the engine is told, since it may start the slot's next hook at once. */
+  #end(): void {
+    this.#onOver?.();
+    this.settled = this.#onOver = undefined;
+    if (this.#hook === 'create' || this.#hook === 'destroy') {
+      this.#driver.calls[this.#slot] = undefined;
+    }
   }
-  driver.calls[slot] = call;
-  pending.then(
-    (value) => {
-      driver.calls[slot] = undefined;
-      succeed(driver, hook, slot, value);
-      call.end();
-    },
-    (error: unknown) => {
-      driver.calls[slot] = undefined;
-      driver.fail(slot, false, { error });
-      call.end();
-    },
-  );
-  return call;
 }
 
 /** Asks `isBroken`. Unless the answer is `sound`, the engine has been told, and has the slot. */

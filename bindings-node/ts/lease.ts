@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import { detached } from './context';
 import type { Driver } from './driver';
 import { toError } from './errors';
-import { examine, type HookCall, startHook } from './hooks';
+import { examine, HookCall } from './hooks';
 import * as native from './native';
 import { Answer, Ending, Register } from './native';
 import { createProxy } from './proxy';
@@ -12,11 +12,12 @@ import type { Lease, ResourceProxy } from './types';
 const { addon, operations, registers } = native;
 const DONE = Promise.resolve();
 
-function inspectReturn<T>(driver: Driver<T>, slot: number): HookCall | undefined {
+function inspectReturn<T>(driver: Driver<T>, slot: number): HookCall<T> | undefined {
   const { isBroken, reset } = driver.callbacks;
   if (isBroken !== undefined && examine(driver, slot) !== 'sound') return undefined;
-  if (reset !== undefined)
-    return detached.runInAsyncScope(startHook<T>, null, driver, 'reset', slot);
+  if (reset !== undefined) {
+    return detached.runInAsyncScope(HookCall.start<T>, null, driver, 'reset', slot);
+  }
   driver.pass(slot);
   return undefined;
 }
@@ -67,7 +68,7 @@ export class PoolLease<T> implements Lease<T> {
   }
 
   /** Returns the `reset`, if it is still running. */
-  static #end<T>(lease: PoolLease<T>, ending: Ending): HookCall | undefined {
+  static #end<T>(lease: PoolLease<T>, ending: Ending): HookCall<T> | undefined {
     const driver = lease.#driver;
     if (driver === undefined) return undefined;
     lease.#driver = undefined;

@@ -1,4 +1,4 @@
-/** Loads the addon, and says what it takes and gives. src/registers.rs has the other side of each enum. */
+/** Loads the addon, and says what it takes and gives. A test compares the enums with src/registers.rs. */
 import path from 'node:path';
 import type { CloseReport, PoolEvent, ResourceInfo } from './types';
 
@@ -20,7 +20,25 @@ export const enum Register {
 export const enum Float {
   Timeout,
   Priority,
-  Stats,
+  Size,
+  Idle,
+  InUse,
+  Creating,
+  Waiting,
+  Stuck,
+  BreakerOpen,
+  MinSize,
+  MaxSize,
+  MaxIdle,
+  Acquired,
+  Waited,
+  WaitTimeMs,
+  Timeouts,
+  Created,
+  CreateTimeMs,
+  CreateFailures,
+  Destroyed,
+  Leaks,
 }
 
 /** An answer that is not a slot. */
@@ -107,7 +125,7 @@ interface Addon {
   refuse(name: string, value: Raw, allowed: string): Failure;
   refuseName(name: string, known: string[]): Failure;
   refuseHook(name: string, value: Raw | undefined): Failure;
-  checkTimeout(value: Raw): Failure;
+  checkTimeout(value: Raw): Failure | null;
   checkPriority(value: Raw): Failure;
   unconfigured(): Failure;
   alreadyConfigured(): Failure;

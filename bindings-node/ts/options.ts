@@ -48,14 +48,27 @@ export function readFlag(name: string, value: unknown): boolean | undefined {
   throw refuse(name, value, 'true or false');
 }
 
-export function readSettings(options: unknown): [string, Raw][] {
+/** What `for...in` finds, and the getters of a class, which it does not. */
+function namesIn(options: object): Set<string> {
+  const names = new Set<string>();
+  for (const name in options) names.add(name);
+  for (let it = options; Object.getPrototypeOf(it) !== null; it = Object.getPrototypeOf(it)) {
+    for (const [name, { get }] of Object.entries(Object.getOwnPropertyDescriptors(it))) {
+      if (get) names.add(name);
+    }
+  }
+  return names;
+}
+
+export function readSettings(options: unknown, ignored: string | undefined): [string, Raw][] {
   if (typeof options !== 'object' || options === null) {
     throw refuse('the options', options, 'an object with create and destroy');
   }
   const settings: [string, Raw][] = [];
-  for (const name in options) {
+  for (const name of namesIn(options)) {
+    if (NOT_SETTINGS.has(name) || name === ignored) continue;
     const value: unknown = options[name as keyof object];
-    if (value !== undefined && !NOT_SETTINGS.has(name)) settings.push([name, toRaw(value)]);
+    if (value !== undefined) settings.push([name, toRaw(value)]);
   }
   return settings;
 }
@@ -72,6 +85,12 @@ export function readCallbacks<T>(options: PoolOptions<T>): Callbacks<T> {
   return Object.fromEntries(CALLBACKS.map((name) => [name, read(name)])) as unknown as Callbacks<T>;
 }
 
+export function checkTimeout(timeoutMs: unknown): void {
+  const failure =
+    timeoutMs === undefined || timeoutMs === null ? null : addon.checkTimeout(toRaw(timeoutMs));
+  if (failure) throw toError(failure);
+}
+
 export function readRequest(options: AcquireOptions | undefined, takesPriority: boolean): Request {
   if (options === undefined || options === null) {
     return { timeoutMs: undefined, priority: 0, signal: undefined, site: 0 };
@@ -86,9 +105,7 @@ export function readRequest(options: AcquireOptions | undefined, takesPriority: 
     throw toError(addon.refuseName(name, known));
   }
   const { timeoutMs, priority = 0, signal } = options;
-  if (timeoutMs !== undefined && timeoutMs !== null && typeof timeoutMs !== 'number') {
-    throw toError(addon.checkTimeout(toRaw(timeoutMs)));
-  }
+  if (typeof timeoutMs !== 'number') checkTimeout(timeoutMs);
   if (typeof priority !== 'number') throw toError(addon.checkPriority(toRaw(priority)));
   if (signal !== undefined && signal !== null && typeof signal.addEventListener !== 'function') {
     throw refuse('signal', signal, 'an AbortSignal');

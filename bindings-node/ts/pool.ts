@@ -3,33 +3,14 @@ import { inspect } from 'node:util';
 import * as borrowing from './borrowing';
 import { Driver } from './driver';
 import { toError } from './errors';
+import { close, open } from './lifecycle';
 import * as native from './native';
-import { Answer, Float, Register } from './native';
-import { readObserver, readRequest, readSizes, type Request } from './options';
+import { Float, Register } from './native';
+import { readObserver, readSizes } from './options';
 import type * as Types from './types';
-import { nextWaitId, Wait } from './wait';
 
 const { addon, floats, operations, registers } = native;
 const { acquire, tryAcquire, use } = borrowing;
-
-/** Starts `open` or `close`, and waits for its outcome. */
-function waitFor<T, V>(driver: Driver<T>, operation: () => void, request: Request): Promise<V> {
-  const { signal } = request;
-  registers[Register.Pool] = driver.id;
-  registers[Register.Waiter] = nextWaitId();
-  borrowing.setTimeoutRegisters(request);
-  operation();
-  if (registers[Register.Answer] === Answer.Failed) throw driver.takeFailure();
-  const wait = new Wait<T, V>(driver, signal);
-  const outcome = wait.outcome().finally(() => wait.end());
-  driver.carryOut();
-  if (signal?.aborted) wait.abort();
-  return outcome;
-}
-
-function stat(index: number): number {
-  return floats[Float.Stats + index];
-}
 
 /** Closes `old` without waiting, and gives its waiters and observers to `next`. */
 export let handOver: <T>(old: Pool<T>, next: Pool<T>) => void;
@@ -47,8 +28,11 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
     };
   }
 
-  constructor(options: Types.PoolOptions<T>) {
-    this.#driver = new Driver(options);
+  constructor(options: Types.PoolOptions<T>);
+  /** @internal `ignored` names an option that is meant for the singleton. */
+  constructor(options: Types.PoolOptions<T>, ignored: string);
+  constructor(options: Types.PoolOptions<T>, ignored?: string) {
+    this.#driver = new Driver(options, ignored);
   }
 
   get name(): string {
@@ -59,10 +43,8 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
     return addon.isClosed(this.#driver.id);
   }
 
-  async open(options?: Types.WaitOptions): Promise<void> {
-    const request = readRequest(options, false);
-    if (request.signal?.aborted) throw request.signal.reason;
-    return waitFor(this.#driver, operations.open, request);
+  open(options?: Types.WaitOptions): Promise<void> {
+    return open(this.#driver, options);
   }
 
   acquire(options?: Types.AcquireOptions): Promise<Types.Lease<T>> {
@@ -81,24 +63,25 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
     registers[Register.Pool] = this.#driver.id;
     operations.stats();
     return {
-      size: stat(0),
-      idle: stat(1),
-      inUse: stat(2),
-      creating: stat(3),
-      waiting: stat(4),
-      stuck: stat(5),
-      breakerOpen: stat(6) !== 0,
-      minSize: stat(7),
-      maxSize: stat(8),
-      acquired: stat(9),
-      waited: stat(10),
-      waitTimeMs: stat(11),
-      timeouts: stat(12),
-      created: stat(13),
-      createTimeMs: stat(14),
-      createFailures: stat(15),
-      destroyed: stat(16),
-      leaks: stat(17),
+      size: floats[Float.Size],
+      idle: floats[Float.Idle],
+      inUse: floats[Float.InUse],
+      creating: floats[Float.Creating],
+      waiting: floats[Float.Waiting],
+      stuck: floats[Float.Stuck],
+      breakerOpen: floats[Float.BreakerOpen] !== 0,
+      minSize: floats[Float.MinSize],
+      maxSize: floats[Float.MaxSize],
+      maxIdle: floats[Float.MaxIdle],
+      acquired: floats[Float.Acquired],
+      waited: floats[Float.Waited],
+      waitTimeMs: floats[Float.WaitTimeMs],
+      timeouts: floats[Float.Timeouts],
+      created: floats[Float.Created],
+      createTimeMs: floats[Float.CreateTimeMs],
+      createFailures: floats[Float.CreateFailures],
+      destroyed: floats[Float.Destroyed],
+      leaks: floats[Float.Leaks],
     };
   }
 
@@ -121,8 +104,8 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
     return this.#driver.listeners.observe(readObserver(observer));
   }
 
-  async close(options?: Types.WaitOptions): Promise<Types.CloseReport> {
-    return waitFor(this.#driver, operations.close, readRequest(options, false));
+  close(options?: Types.WaitOptions): Promise<Types.CloseReport> {
+    return close(this.#driver, options);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

@@ -19,9 +19,7 @@ function toPool<T>(source: Types.PoolOptions<T> | Pool<T>): Pool<T> {
         'pass its options again',
     );
   }
-  if (Object(source) !== source || !('replace' in source)) return new Pool(source);
-  const { replace: _, ...options } = source;
-  return new Pool(options);
+  return new Pool(source, 'replace');
 }
 
 function install<T>(next: Pool<T>): Pool<T> | null {

@@ -139,6 +139,7 @@ export interface Stats {
   breakerOpen: boolean;
   minSize: number;
   maxSize: number;
+  maxIdle: number;
   acquired: number;
   waited: number;
   waitTimeMs: number;

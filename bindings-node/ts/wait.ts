@@ -1,5 +1,6 @@
 /** The calls that are waiting for the engine, which knows them by number. */
 import type { Driver } from './driver';
+import { PoolClosedError } from './errors';
 import { operations, Register, registers } from './native';
 import { unwatch, watch } from './signals';
 
@@ -95,10 +96,13 @@ export class Wait<T, V> {
     this.driver.perform(operations.cancel);
   }
 
-  moveTo(driver: Driver<T>): void {
-    this.driver.timer.letGo();
-    this.driver = driver;
-    driver.timer.hold();
+  /** Moves to the pool that replaced this one, if that is why the wait failed. Otherwise throws. */
+  moveOn(failure: unknown): void {
+    const { successor, timer } = this.driver;
+    if (!(failure instanceof PoolClosedError && successor)) throw failure;
+    timer.letGo();
+    this.driver = successor;
+    successor.timer.hold();
   }
 
   end(): void {

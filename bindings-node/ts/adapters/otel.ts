@@ -34,14 +34,16 @@ export function instrument<T>(
   const count = level('count', '{connection}', 'Connections, by state');
   const limit = level('limit', '{connection}', 'The cap on connections');
   const min = level('idle.min', '{connection}', 'Connections kept alive');
+  const max = level('idle.max', '{connection}', 'The cap on idle connections');
   const pending = level('pending_requests', '{request}', 'Callers waiting for a connection');
-  const levels = [count, limit, min, pending];
+  const levels = [count, limit, min, max, pending];
   const collect: BatchObservableCallback = (result) => {
     const [stats, attributes] = [pool().stats(), named()];
     result.observe(count, stats.idle, { ...attributes, [`${PREFIX}.state`]: 'idle' });
     result.observe(count, stats.inUse, { ...attributes, [`${PREFIX}.state`]: 'used' });
     result.observe(limit, stats.maxSize, attributes);
     result.observe(min, stats.minSize, attributes);
+    result.observe(max, stats.maxIdle, attributes);
     result.observe(pending, stats.waiting, attributes);
   };
 

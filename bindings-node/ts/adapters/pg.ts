@@ -30,6 +30,8 @@ const POOL_OPTION = new RegExp(
     'validate|reset|isBroken|onEvent|onConnect|verify|idleTimeoutMillis|allowExitOnIdle)$',
 );
 
+const HOOKS = ['create', 'destroy', 'validate', 'reset', 'isBroken', 'onEvent'];
+
 /** pg would take a promise or a URL for a config, and connect to its default database. */
 function isConfig(connect: unknown): connect is ClientConfig {
   const isObject = typeof connect === 'object' && connect !== null;
@@ -40,11 +42,28 @@ function check(isRight: boolean, message: string): void {
   if (!isRight) throw new millpond.ConfigError(message);
 }
 
+/** The defined members as a plain object. A spread would lose a class's hooks and getters. */
+function membersOf<O extends object>(options: O): O {
+  const members: Record<string, unknown> = {};
+  for (let it = options; it; it = Object.getPrototypeOf(it)) {
+    for (const [name, { enumerable, get }] of Object.entries(
+      Object.getOwnPropertyDescriptors(it),
+    )) {
+      if (name === '__proto__' || !(enumerable || get || HOOKS.includes(name))) continue;
+      const value: unknown = options[name as keyof O];
+      if (value !== undefined)
+        members[name] = typeof value === 'function' ? value.bind(options) : value;
+    }
+  }
+  return members as O;
+}
+
 /** The options of a pool of clients, for `configure` or `new Pool`. `options` override the hooks. */
 export function hooks<C extends Client = Client>(
   connect: Connect<C> = {},
-  { resetSession = true, keepSettings = [], ...options }: Options<C> = {},
+  options: Options<C> = {},
 ): millpond.PoolOptions<C> {
+  const { resetSession = true, keepSettings = [], ...overrides } = membersOf(options);
   check(
     typeof connect === 'string' || typeof connect === 'function' || isConfig(connect),
     'connect must be a connection string, a pg.Client config or a function that makes a client',
@@ -54,7 +73,7 @@ export function hooks<C extends Client = Client>(
     Array.isArray(keepSettings) && keepSettings.every((name) => typeof name === 'string'),
     'keepSettings must be an array of names',
   );
-  check(!('create' in options), 'create is not an option here; pass it as connect');
+  check(!('create' in overrides), 'create is not an option here; pass it as connect');
   const misplaced = isConfig(connect) && Object.keys(connect).find((it) => POOL_OPTION.test(it));
   check(!misplaced, `${misplaced} is no pg.Client option; the pool's go in the second argument`);
 
@@ -89,14 +108,13 @@ export function hooks<C extends Client = Client>(
     return client;
   }
 
-  const given = Object.entries(options).filter(([, value]) => value !== undefined);
   return {
     create,
     destroy: (client, context) => linkOf(client).until(context, () => client.end()),
     validate: (client, context) => linkOf(client).ping(context),
     reset: (client, context) => linkOf(client).reset(context),
     isBroken: (client) => linkOf(client).isBroken,
-    ...Object.fromEntries(given),
+    ...overrides,
   };
 }
 

@@ -548,22 +548,16 @@ public:
 
     Lease(Lease &&other) noexcept : lease_(std::exchange(other.lease_, {})) {}
     Lease &operator=(Lease &&other) noexcept {
-        Lease taken(std::move(other));
-        std::swap(lease_, taken.lease_);
-        std::swap(unwinding_, taken.unwinding_);
+        const millpond_lease taken = std::exchange(other.lease_, {});
+        end();
+        lease_ = taken;
+        unwinding_ = 0;
         return *this;
     }
     Lease(const Lease &) = delete;
     Lease &operator=(const Lease &) = delete;
 
-    ~Lease() {
-        if (lease_.resource == nullptr) return;
-        if (std::uncaught_exceptions() <= unwinding_) {
-            millpond_release(&lease_);
-        } else {
-            millpond_lease_end(&lease_, MILLPOND_END_INTERRUPTED);
-        }
-    }
+    ~Lease() { end(); }
 
     /// Throws `StaleLeaseError` unless the lease is current.
     T &resource() const {
@@ -593,6 +587,15 @@ private:
     Lease(millpond_pool *pool, Acquire options, Site site)
         : unwinding_(std::uncaught_exceptions()) {
         detail::check_waiting(millpond_acquire_with, pool, options, site, &lease_);
+    }
+
+    void end() noexcept {
+        if (lease_.resource == nullptr) return;
+        if (std::uncaught_exceptions() <= unwinding_) {
+            millpond_release(&lease_);
+        } else {
+            millpond_lease_end(&lease_, MILLPOND_END_INTERRUPTED);
+        }
     }
 
     millpond_lease lease_;

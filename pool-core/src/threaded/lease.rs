@@ -122,7 +122,10 @@ impl<F: Factory> Driver<F> {
     #[inline]
     fn inspect(&self, resource: &F::Resource) -> Result<(), Option<Fault>> {
         let Some(is_broken) = &self.hooks.is_broken else { return Ok(()) };
-        if guarded(|| is_broken(resource))? { Err(None) } else { Ok(()) }
+        // Apart from the result, whose copy would stall on a field of one byte.
+        let mut says_broken = false;
+        guarded(|| is_broken(resource).map(|answer| says_broken = answer))?;
+        if says_broken { Err(None) } else { Ok(()) }
     }
 
     #[inline]

@@ -153,12 +153,13 @@ fn the_cap_holds_through_timeouts_and_slow_destroys() {
 }
 
 #[test]
-fn tasks_in_a_long_queue_never_time_out_early_on_a_coarse_clock() {
-    for (timeout, slack) in [(ms(999), ms(0)), (secs(1), ms(8))] {
+fn tasks_in_a_rush_never_time_out_early_on_a_coarse_clock() {
+    for (timeout, gap, slack) in [(999, 90, 0), (1000, 250, 0), (1000, 90, 8)] {
+        let (timeout, slack) = (ms(timeout), ms(slack));
         let mut sim = Sim::seeded(options("max_size=1"), Fake::default(), ms(4), 1);
         sim.acquire();
         let arrive = |_| {
-            sim.sleep(Duration::from_micros(900));
+            sim.sleep(Duration::from_micros(gap));
             (sim.now(), sim.request(Request { timeout: timeout.into(), ..task() }))
         };
         for (began, waiter) in Vec::from_iter((0..100).map(arrive)) {

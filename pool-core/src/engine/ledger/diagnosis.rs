@@ -11,7 +11,6 @@ use crate::stats::{Holder, ResourceInfo, ResourceState, Stats};
 use crate::text::{Plain, Roughly};
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::time::Duration;
 
 const HOLDERS_NAMED: usize = 3;
 /// `stats` must read each hot slot, so it cools all but this many, and the next call is cheap.
@@ -61,10 +60,6 @@ impl<W: Clone> Ledger<W> {
             max_size: self.limits.max_size,
             max_idle: self.limits.max_idle.min(self.limits.max_size),
             acquired: self.acquired_floor.get(),
-            wait_time: Duration::new(
-                (self.wait_time / 1_000_000_000) as u64,
-                (self.wait_time % 1_000_000_000) as u32,
-            ),
             ..self.totals
         }
     }

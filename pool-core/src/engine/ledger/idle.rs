@@ -91,12 +91,14 @@ impl<W: Clone> Ledger<W> {
         }
     }
 
+    #[inline]
+    pub(super) fn may_have_idle(&self) -> bool {
+        self.hot.len() + self.shelf.len() > 0
+    }
+
     /// Takes an idle resource that can be lent as it is. If there is none, no slot is left hot.
     #[inline]
     pub(super) fn take_ready(&mut self, can_wait: bool, step: &mut Step<'_, W>) -> Option<SlotId> {
-        if self.hot.len() == 0 && self.shelf.len() == 0 {
-            return None;
-        }
         self.notice_suspend(step);
         while let Some(id) = self.hot.last() {
             if self.cool(id) && !self.retire_if_stale(id, step) {

@@ -14,10 +14,10 @@ const OVERTAKING: Span = Span::millis(1);
 /// than in changing them, so that thread keeps it for a turn. If it stops, the turn is lost, so it is short.
 const BRISK_CLAIMS: u64 = 8;
 const BRISK_TURN: Span = Span(250_000);
-/// A task with this many ahead of it, and this long to wait, is timed by the coarse clock. That makes
-/// its deadline under 1% late and leaves `wait_time` right on average, and the precise clock would be
-/// a third of the hand-over's cost.
-const LONG_QUEUE: usize = 16;
+/// Once this many tasks have queued within one step of the coarse clock, it times those that have this
+/// long to wait. That makes a deadline under 1% late and leaves `wait_time` right on average, and the
+/// precise clock would be a third of the hand-over's cost.
+const RUSH: u32 = 16;
 const LONG_TIMEOUT: Span = Span::secs(1);
 
 impl<W: Clone> Ledger<W> {
@@ -36,8 +36,9 @@ impl<W: Clone> Ledger<W> {
             return Err(self.queue_full());
         }
         let timeout = request.timeout.or(self.charter.options.acquire_timeout);
-        let is_timed_coarsely =
-            !borrower.is_thread && self.waiters.queued() >= LONG_QUEUE && timeout >= LONG_TIMEOUT;
+        let is_timed_coarsely = !borrower.is_thread
+            && timeout >= LONG_TIMEOUT
+            && self.waiters.count_arrival_at(step.coarse()) > RUSH;
         let now = if is_timed_coarsely { step.earliest() } else { step.now() };
         let (arrival, deadline) = match request.resume {
             Some(earlier) => (earlier.arrival, earlier.deadline),
@@ -75,7 +76,7 @@ impl<W: Clone> Ledger<W> {
         Ok(loan)
     }
 
-    #[inline]
+    #[inline(always)]
     fn lend_at_once(
         &mut self,
         borrower: &Borrower,
@@ -85,21 +86,25 @@ impl<W: Clone> Ledger<W> {
         if self.charter.is_closed() {
             return Err(self.closed());
         }
-        if let Some(until) = self.overtaking_until {
-            if !borrower.is_thread || step.now() >= until {
-                self.end_overtaking();
-                self.serve(step);
-            }
-        } else if self.waiters.queued() > 0 {
-            return Ok(None);
+        let is_hopeless = self.demand() > 0 || !self.may_have_idle();
+        Ok(if is_hopeless { None } else { self.lend_idle(borrower, can_wait, step) })
+    }
+
+    fn lend_idle(
+        &mut self,
+        borrower: &Borrower,
+        can_wait: bool,
+        step: &mut Step<'_, W>,
+    ) -> Option<Loan> {
+        if self.overtaking_until.is_some_and(|until| !borrower.is_thread || step.now() >= until) {
+            self.end_overtaking();
+            self.serve(step);
         }
-        if let Some(loan) = self.claim_hot(borrower, step) {
-            return Ok(Some(loan));
-        }
-        Ok(self.take_ready(can_wait, step).map(|id| {
+        self.claim_hot(borrower, step).or_else(|| {
+            let id = self.take_ready(can_wait, step)?;
             self.resources[id].slot.remember();
-            self.lend(id, borrower, step)
-        }))
+            Some(self.lend(id, borrower, step))
+        })
     }
 
     /// Callers for whom the pool has room are waiting for their own resource, not for each other.
@@ -109,7 +114,7 @@ impl<W: Clone> Ledger<W> {
         self.waiters.queued() >= self.charter.options.max_waiters.saturating_add(room)
     }
 
-    #[inline]
+    #[inline(always)]
     fn lend(&mut self, id: SlotId, borrower: &Borrower, step: &mut Step<'_, W>) -> Loan {
         self.resources.set_state(id, State::Lent);
         self.totals.acquired += 1;
@@ -177,6 +182,13 @@ impl<W: Clone> Ledger<W> {
             return;
         }
         self.end_overtaking();
+        if self.waiters.queued() > 0 && self.may_have_idle() {
+            self.serve_from_idle(step);
+        }
+    }
+
+    #[inline(never)]
+    fn serve_from_idle(&mut self, step: &mut Step<'_, W>) {
         while self.waiters.queued() > 0
             && let Some(id) = self.take_ready(true, step)
         {
@@ -191,12 +203,12 @@ impl<W: Clone> Ledger<W> {
         if self.overtaking_until.is_some() { 0 } else { self.waiters.queued() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn dequeue(&mut self, index: u32, step: &mut Step<'_, W>) -> Waiter<W> {
         let waiter = self.waiters.remove(index);
         if waiter.goal == Goal::Loan {
             let left = if waiter.is_timed_coarsely { step.earliest() } else { step.now() };
-            self.add_wait(left - waiter.since);
+            self.totals.wait_time += (left - waiter.since).into();
             self.end_overtaking();
         }
         waiter

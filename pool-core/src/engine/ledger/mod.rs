@@ -24,7 +24,7 @@ pub(super) use charter::Charter;
 pub(super) use step::Step;
 
 use super::ordered::Ordered;
-use super::{Clock, Effects, SlotId, Span, Tick};
+use super::{Clock, Effects, SlotId, Tick};
 use crate::options::Limits;
 use crate::stats::Stats;
 use breaker::Breaker;
@@ -72,7 +72,6 @@ pub(super) struct Ledger<W> {
 
     /// Only its totals are kept up, and `acquired` leaves out claims on slots that are still hot.
     totals: Stats,
-    wait_time: u128,
     /// Undoing a loan lowers `totals.acquired`, but a total that was reported never falls.
     acquired_floor: Cell<u64>,
     census: Option<Census>,
@@ -104,7 +103,6 @@ impl<W: Clone> Ledger<W> {
             next_sweep: Tick::NEVER,
             earliest_sweep: Tick(0),
             totals: Stats::default(),
-            wait_time: 0,
             acquired_floor: Cell::new(0),
             census: None,
             jitter: fastrand::Rng::with_seed(charter.seed.unwrap_or_else(seed)),
@@ -148,10 +146,5 @@ impl<W: Clone> Ledger<W> {
     #[inline]
     fn latest(&self, step: &mut Step<'_, W>) -> Tick {
         step.latest(self.charter.lag)
-    }
-
-    #[inline]
-    fn add_wait(&mut self, wait: Span) {
-        self.wait_time += u128::from(wait.0);
     }
 }

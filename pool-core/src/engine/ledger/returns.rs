@@ -20,6 +20,7 @@ impl<W: Clone> Ledger<W> {
     /// A loan has ended, and no hook has looked at the resource.
     #[inline]
     pub fn take_back(&mut self, returning: Returning, ending: Ending, step: &mut Step<'_, W>) {
+        step.reuse(returning.slot.stamp());
         let id = self.receive(&returning);
         match ending {
             Ending::Clean => self.reinstate(id, &returning, step),

@@ -25,7 +25,18 @@ impl<'a, W> Step<'a, W> {
     /// No later than the true time: for stamping.
     #[inline]
     pub(super) fn earliest(&mut self) -> Tick {
-        self.precise.unwrap_or_else(|| *self.coarse.get_or_insert_with(|| self.clock.coarse()))
+        self.precise.unwrap_or_else(|| self.coarse())
+    }
+
+    #[inline]
+    pub(super) fn coarse(&mut self) -> Tick {
+        *self.coarse.get_or_insert_with(|| self.clock.coarse())
+    }
+
+    /// Saves a reading of the coarse clock, where the caller has this moment made one.
+    #[inline]
+    pub(super) fn reuse(&mut self, coarse: Tick) {
+        self.coarse = Some(coarse);
     }
 
     /// No earlier than the true time: for judging an age, which is then never underestimated.

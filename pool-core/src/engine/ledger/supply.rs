@@ -107,6 +107,7 @@ impl<W: Clone> Ledger<W> {
         });
     }
 
+    #[inline(never)]
     fn validate_for(&mut self, callers: usize, step: &mut Step<'_, W>) {
         let order = self.charter.options.idle_order;
         while callers > self.supply.validations.len()
@@ -126,6 +127,7 @@ impl<W: Clone> Ledger<W> {
         }
     }
 
+    #[inline(never)]
     fn validate_in_background(&mut self, step: &mut Step<'_, W>) {
         while self.resources.count(State::Validating) < IN_BACKGROUND
             && let Some(id) = self.supply.due.pop_front()
@@ -174,6 +176,7 @@ impl<W: Clone> Ledger<W> {
         self.resources.count(State::Creating) + self.supply.on_trial
     }
 
+    #[inline(never)]
     fn may_create(&mut self, step: &mut Step<'_, W>) -> bool {
         if self.attempts() >= self.limits.max_creating {
             return false;
@@ -192,6 +195,7 @@ impl<W: Clone> Ledger<W> {
         is_due
     }
 
+    #[inline(never)]
     fn begin_attempt(&mut self, callers: usize, step: &mut Step<'_, W>) {
         let now = step.now();
         let id = self.resources.begin(self.charter.id, self.breaker.round, now);

@@ -42,6 +42,8 @@ pub(super) struct Waiters<W> {
     deadlines: Ordered<Tick>,
     last_serial: u32,
     last_arrival: Tick,
+    /// A reading of the coarse clock, and how many were counted during it.
+    rush: (Tick, u32),
 }
 
 impl<W> Waiters<W> {
@@ -53,6 +55,7 @@ impl<W> Waiters<W> {
             deadlines: Ordered::new(),
             last_serial: 0,
             last_arrival: Tick(0),
+            rush: (Tick(0), 0),
         }
     }
 
@@ -61,6 +64,13 @@ impl<W> Waiters<W> {
     pub fn arrive(&mut self, now: Tick) -> Tick {
         self.last_arrival = now.max(self.last_arrival + Span(1));
         self.last_arrival
+    }
+
+    /// Returns how many have been counted at this reading of the coarse clock.
+    #[inline]
+    pub fn count_arrival_at(&mut self, coarse: Tick) -> u32 {
+        self.rush = (coarse, if self.rush.0 == coarse { self.rush.1 + 1 } else { 1 });
+        self.rush.1
     }
 
     #[inline(always)]

@@ -26,14 +26,15 @@ function prepare(title, name) {
     for (let i = 0; i < count; i++) await loops[i % loops.length](1);
   }
   const loop = work.pools ? inTurn : loops[0];
+  const roundMs = plan.roundMs * (work.roundsLonger ?? 1);
   let count = 2;
   return async () => {
     for (;;) {
       const start = performance.now();
       await Promise.all(Array.from({ length: callers }, () => loop(count)));
       const tookMs = performance.now() - start;
-      if (tookMs >= plan.roundMs / 2) return (tookMs * 1e6) / (count * callers);
-      count = Math.ceil(count * Math.min(10, plan.roundMs / tookMs));
+      if (tookMs >= roundMs / 2) return (tookMs * 1e6) / (count * callers);
+      count = Math.ceil(count * Math.min(10, roundMs / tookMs));
     }
   };
 }

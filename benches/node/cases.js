@@ -25,6 +25,8 @@ exports.wide = {
   'with reset': { ...alone, hook: 'reset' },
   'with is_broken': { ...alone, hook: 'isBroken' },
   'with validate on every loan': { ...alone, hook: 'validate' },
+  // A hung check holds a peer's caller for ever unless it has a timeout, which millpond always has.
+  'with validate on every loan, and a timeout': { ...alone, hook: 'validate', timeout: 5000 },
   'with a timeout': { ...alone, timeout: 5000 },
   'with a signal': { ...alone, signal: new AbortController().signal },
   '100 callers, with is_broken': { ...crowd(100, 10), hook: 'isBroken' },
@@ -36,7 +38,8 @@ exports.wide = {
   '10,000 callers, 10,000 resources': crowd(10_000, 10_000),
   '100,000 callers, 16 resources': crowd(100_000, 16),
   '64 callers, 16 resources, 10 µs holds': { callers: 64, size: 16, hold: spin },
-  '64 callers, 16 resources, 1 ms holds': { callers: 64, size: 16, hold: sleep },
+  // Node's timers fire up to 1 ms early, so the best of short rounds would go to the luckiest.
+  '64 callers, 16 resources, 1 ms holds': { callers: 64, size: 16, hold: sleep, roundsLonger: 10 },
   'generic-pool adapter, 1 caller': { ...alone, adapter: 'generic-pool' },
   'generic-pool adapter, 100 callers': { ...crowd(100, 10), adapter: 'generic-pool' },
   'knex adapter, 1 caller': { ...alone, adapter: 'knex' },

@@ -6,6 +6,14 @@ const make = async () => ({});
 const nothing = async () => {};
 const yes = async () => true;
 
+/** Keeps each reading, as a metrics exporter would, so that the compiler cannot leave it out. */
+function reading(counts) {
+  const kept = {};
+  return async (count) => {
+    for (let i = 0; i < count; i++) kept.counts = counts();
+  };
+}
+
 function millpond({ size, form, hook, timeout, signal, hold }) {
   const module = require('millpond');
   const options = { create: make, destroy: nothing, maxSize: size };
@@ -22,11 +30,7 @@ function millpond({ size, form, hook, timeout, signal, hold }) {
     async try(count) {
       for (let i = 0; i < count; i++) (pool.tryAcquire() ?? (await pool.acquire())).release();
     },
-    async stats(count) {
-      let total = 0;
-      for (let i = 0; i < count; i++) total += pool.stats().idle;
-      return total;
-    },
+    stats: reading(() => pool.stats()),
   };
   async function manual(count) {
     for (let i = 0; i < count; i++) {
@@ -40,11 +44,19 @@ function millpond({ size, form, hook, timeout, signal, hold }) {
 }
 
 function genericPool(name, { size, form, hook, timeout, signal, hold }) {
-  if (signal || form === 'try' || form === 'stats' || (hook && hook !== 'validate')) return null;
+  if (signal || form === 'try' || (hook && hook !== 'validate')) return null;
   const pool = require(name).createPool(
     { create: make, destroy: nothing, validate: yes },
     { max: size, testOnBorrow: hook === 'validate', acquireTimeoutMillis: timeout },
   );
+  if (form === 'stats') {
+    return reading(() => ({
+      size: pool.size,
+      idle: pool.available,
+      inUse: pool.borrowed,
+      waiting: pool.pending,
+    }));
+  }
   if (form === 'scoped') {
     return async (count) => {
       for (let i = 0; i < count; i++) await pool.use(nothing);
@@ -66,8 +78,8 @@ function byValue(pool, hold) {
 const isManual = ({ form, signal }) => !signal && (!form || form === 'singleton');
 
 function lightningPool(work) {
-  const { size, hook, timeout, hold } = work;
-  if (!isManual(work) || hook === 'isBroken') return null;
+  const { size, form, hook, timeout, signal, hold } = work;
+  if (signal || form === 'scoped' || hook === 'isBroken') return null;
   const factory = { create: make, destroy: nothing };
   if (hook) factory[hook] = nothing;
   const pool = require('lightning-pool').createPool(factory, {
@@ -76,6 +88,25 @@ function lightningPool(work) {
     validation: hook === 'validate',
     acquireTimeoutMillis: timeout ?? 0,
   });
+  if (form === 'stats') {
+    return reading(() => ({
+      size: pool.size,
+      idle: pool.available,
+      inUse: pool.acquired,
+      creating: pool.creating,
+      waiting: pool.pending,
+    }));
+  }
+  if (form === 'try') {
+    // Given a callback, it lends an idle resource at once.
+    const release = (_, resource) => pool.release(resource);
+    return async (count) => {
+      for (let i = 0; i < count; i++) {
+        if (pool.available > 0) pool.acquire(release);
+        else pool.release(await pool.acquire());
+      }
+    };
+  }
   if (hook !== 'reset') return byValue(pool, hold);
   return async (count) => {
     for (let i = 0; i < count; i++) await pool.releaseAsync(await pool.acquire());
@@ -100,10 +131,26 @@ function likeTarn(pool, hold) {
 }
 
 function tarn(work) {
-  if (!isManual(work) || work.hook === 'reset') return null;
+  const { signal, hold } = work;
+  if (!(signal || isManual(work)) || work.hook === 'reset') return null;
   const validate = work.hook === 'validate' ? yes : () => true;
   const options = { create: make, destroy: nothing, validate, min: 0, max: work.size };
-  return likeTarn(new (require('tarn').Pool)(options), work.hold);
+  const pool = new (require('tarn').Pool)(options);
+  if (!signal) return likeTarn(pool, hold);
+  // It takes no signal, but is the one peer whose waits can be aborted. One listener serves them all.
+  const waits = new Set();
+  signal.addEventListener('abort', () => waits.forEach((wait) => wait.abort()));
+  return async (count) => {
+    for (let i = 0; i < count; i++) {
+      signal.throwIfAborted();
+      const wait = pool.acquire();
+      waits.add(wait);
+      const resource = await wait.promise;
+      waits.delete(wait);
+      if (hold) await hold();
+      pool.release(resource);
+    }
+  };
 }
 
 function knexAdapter({ size, hold }) {

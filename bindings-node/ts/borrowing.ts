@@ -16,26 +16,28 @@ const PLAIN = readRequest(undefined, true);
 
 type LoanWait<T> = Wait<T, PoolLease<T>>;
 
-export function setTimeoutRegisters({ timeoutMs }: Request): void {
+/** A wait that `resumes` keeps its deadline and its place. */
+export function setDeadline({ timeoutMs }: Request, resumes: boolean): void {
+  registers[Register.Resume] = resumes ? 1 : 0;
   registers[Register.HasTimeout] = timeoutMs === undefined ? 0 : 1;
   floats[Float.Timeout] = timeoutMs ?? 0;
 }
 
-/** Returns a slot or an `Answer`. A caller that has waited before keeps its deadline and its place. */
+/** Returns a slot or an `Answer`. The rarer paths are functions of their own, so that V8 inlines this. */
 function ask<T>(driver: Driver<T>, request: Request, holder: number, waited?: LoanWait<T>): number {
   registers[Register.Pool] = driver.id;
   registers[Register.Waiter] = waited === undefined ? nextWaitId() : waited.id;
   registers[Register.Holder] = holder;
-  if (request === PLAIN && waited === undefined) {
-    operations.acquire();
-  } else {
-    setTimeoutRegisters(request);
-    floats[Float.Priority] = request.priority;
-    registers[Register.Site] = request.site;
-    registers[Register.Resume] = waited === undefined ? 0 : 1;
-    operations.acquireWith();
-  }
+  if (request === PLAIN && waited === undefined) operations.acquire();
+  else askWith(request, waited !== undefined);
   return registers[Register.Answer];
+}
+
+function askWith(request: Request, resumes: boolean): void {
+  setDeadline(request, resumes);
+  floats[Float.Priority] = request.priority;
+  registers[Register.Site] = request.site;
+  operations.acquireWith();
 }
 
 /** Sees a wait through, asking again while its resource is broken or its pool has been replaced. */
@@ -78,7 +80,15 @@ function beginWait<T>(driver: Driver<T>, request: Request, holder: number): Prom
   if (signal === undefined && priority === 0 && driver.callbacks.isBroken === undefined) {
     return waitPlainly(driver);
   }
-  const wait: LoanWait<T> = new Wait(driver, signal);
+  return waitSupervised(driver, request, holder);
+}
+
+function waitSupervised<T>(
+  driver: Driver<T>,
+  request: Request,
+  holder: number,
+): Promise<PoolLease<T>> {
+  const wait: LoanWait<T> = new Wait(driver, request.signal);
   return supervise(wait, request, holder, wait.outcome());
 }
 

@@ -105,8 +105,11 @@ export class Driver<T> {
 
   /** Must follow each operation before any user code runs, since all pools share the registers. */
   carryOut(): void {
+    if (registers[Register.Effect] !== Effect.None) this.#carryOutSome();
+  }
+
+  #carryOutSome(): void {
     const effect = registers[Register.Effect];
-    if (effect === Effect.None) return;
     const slot = registers[Register.EffectSlot];
     if (effect === Effect.Lend) {
       settle(this, registers[Register.EffectWaiter], new PoolLease(this, slot));

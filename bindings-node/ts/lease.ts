@@ -104,8 +104,13 @@ export class PoolLease<T> implements Lease<T> {
 
   /** Whether `isBroken` lets a new loan stand. */
   static vet<T>(lease: PoolLease<T>, wasWaitedFor: boolean): boolean {
+    return (
+      lease.#driver!.callbacks.isBroken === undefined || PoolLease.#examine(lease, wasWaitedFor)
+    );
+  }
+
+  static #examine<T>(lease: PoolLease<T>, wasWaitedFor: boolean): boolean {
     const driver = lease.#driver!;
-    if (driver.callbacks.isBroken === undefined) return true;
     const verdict = examine(driver, lease.#slot);
     if (typeof verdict !== 'string') throw verdict;
     if (verdict === 'sound' && wasWaitedFor) {

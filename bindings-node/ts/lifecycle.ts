@@ -1,5 +1,5 @@
 /** The two waits on a whole pool: `open` and `close`. */
-import { setTimeoutRegisters } from './borrowing';
+import { setDeadline } from './borrowing';
 import type { Driver } from './driver';
 import { Answer, operations, Register, registers } from './native';
 import { checkTimeout, readRequest, type Request } from './options';
@@ -9,7 +9,6 @@ import { Wait } from './wait';
 
 const marked = new WeakSet<Promise<void>>();
 
-/** Starts `operation`. A wait that `resumes` keeps its deadline. */
 function begin<T, V>(
   wait: Wait<T, V>,
   operation: () => void,
@@ -20,8 +19,7 @@ function begin<T, V>(
   if (request.signal?.aborted) throw request.signal.reason;
   registers[Register.Pool] = driver.id;
   registers[Register.Waiter] = wait.id;
-  registers[Register.Resume] = resumes ? 1 : 0;
-  setTimeoutRegisters(request);
+  setDeadline(request, resumes);
   operation();
   if (registers[Register.Answer] === Answer.Failed) throw driver.takeFailure();
   const outcome = wait.outcome();

@@ -4,12 +4,11 @@ import * as borrowing from './borrowing';
 import { Driver } from './driver';
 import { toError } from './errors';
 import { close, open } from './lifecycle';
-import * as native from './native';
-import { Float, Register } from './native';
+import { addon, operations } from './native';
 import { readObserver, readSizes } from './options';
+import { readStats } from './stats';
 import type * as Types from './types';
 
-const { addon, floats, operations, registers } = native;
 const { acquire, tryAcquire, use } = borrowing;
 
 /** Closes `old` without waiting, and gives its waiters and observers to `next`. */
@@ -60,29 +59,7 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
   }
 
   stats(): Types.Stats {
-    registers[Register.Pool] = this.#driver.id;
-    operations.stats();
-    return {
-      size: floats[Float.Size],
-      idle: floats[Float.Idle],
-      inUse: floats[Float.InUse],
-      creating: floats[Float.Creating],
-      waiting: floats[Float.Waiting],
-      stuck: floats[Float.Stuck],
-      breakerOpen: floats[Float.BreakerOpen] !== 0,
-      minSize: floats[Float.MinSize],
-      maxSize: floats[Float.MaxSize],
-      maxIdle: floats[Float.MaxIdle],
-      acquired: floats[Float.Acquired],
-      waited: floats[Float.Waited],
-      waitTimeMs: floats[Float.WaitTimeMs],
-      timeouts: floats[Float.Timeouts],
-      created: floats[Float.Created],
-      createTimeMs: floats[Float.CreateTimeMs],
-      createFailures: floats[Float.CreateFailures],
-      destroyed: floats[Float.Destroyed],
-      leaks: floats[Float.Leaks],
-    };
+    return readStats(this.#driver.id);
   }
 
   snapshot(): Types.ResourceInfo[] {

@@ -7,36 +7,36 @@ import { unwatch, watch } from './signals';
 type Resolve = (outcome: unknown) => void;
 
 /** A wait that ends with its first outcome is only a function, which saves a busy pool time. */
-const waits: (Resolve | Wait<unknown, unknown> | undefined)[] = [];
-const vacant: number[] = [];
+const waits: (Resolve | Wait<unknown, unknown> | number)[] = [];
+/** The vacant numbers form a list: each one's entry is the next, and the last is `waits.length`. */
+let firstVacant = 0;
 
 /** The number that the next wait will take. */
 export function nextWaitId(): number {
-  return vacant.length === 0 ? waits.length : vacant[vacant.length - 1];
+  return firstVacant;
 }
 
-function occupy<T>(driver: Driver<T>): number {
-  driver.timer.hold();
-  return vacant.pop() ?? waits.length;
+function occupy(wait: Resolve | Wait<unknown, unknown>): void {
+  const id = firstVacant;
+  firstVacant = id < waits.length ? (waits[id] as number) : id + 1;
+  waits[id] = wait;
 }
 
 function vacate<T>(driver: Driver<T>, id: number): void {
-  waits[id] = undefined;
-  vacant.push(id);
+  waits[id] = firstVacant;
+  firstVacant = id;
   driver.timer.letGo();
 }
 
 /** The engine has just queued a call that needs nothing but its outcome. */
 export function waitPlainly<T, V>(driver: Driver<T>): Promise<V> {
-  const id = occupy(driver);
-  return new Promise<V>((resolve) => {
-    waits[id] = resolve as Resolve;
-  });
+  driver.timer.hold();
+  return new Promise<unknown>(occupy) as Promise<V>;
 }
 
 /** Gives a wait its outcome. A failure is a rejected promise. */
 export function settle<T>(driver: Driver<T>, id: number, outcome: unknown): void {
-  const wait = waits[id]!;
+  const wait = waits[id] as Resolve | Wait<unknown, unknown>;
   if (typeof wait === 'function') {
     vacate(driver, id);
     wait(outcome);
@@ -68,10 +68,11 @@ export class Wait<T, V> {
   #resolve: Resolve | undefined;
 
   constructor(driver: Driver<T>, signal: AbortSignal | undefined) {
-    this.id = occupy(driver);
+    this.id = firstVacant;
     this.driver = driver;
     this.#signal = signal;
-    waits[this.id] = this as Wait<unknown, unknown>;
+    occupy(this as Wait<unknown, unknown>);
+    driver.timer.hold();
     if (signal !== undefined) watch(signal, this);
   }
 

@@ -65,17 +65,21 @@ impl Host {
     fn request(&mut self, request: &Request) -> Reply {
         let index = self.pool_index();
         let pool = &mut self.pools[index];
-        match pool.engine.claim(&request.borrower) {
-            Some(loan) => Ok(pool.lend(loan) as i32),
-            None => self.ask_ledger(index, request),
+        if !pool.is_busy
+            && let Some(loan) = pool.engine.claim(&request.borrower)
+        {
+            return Ok(pool.lend(loan) as i32);
         }
+        self.ask_ledger(index, request)
     }
 
     #[inline(never)]
     fn ask_ledger(&mut self, index: usize, request: &Request) -> Reply {
         let waiter = self.waiter();
         let pool = &mut self.pools[index];
-        match pool.engine.acquire_mut(request, || waiter, &mut self.effects)? {
+        let acquired = pool.engine.acquire_mut(request, || waiter, &mut self.effects)?;
+        pool.is_busy = matches!(acquired, Acquired::Queued(_));
+        match acquired {
             Acquired::Lent(loan) => Ok(pool.lend(loan) as i32),
             Acquired::Queued(ticket) => self.queue(ticket),
         }

@@ -19,13 +19,15 @@ pub enum Stage {
 pub struct Pool {
     pub engine: Engine<WaiterId>,
     pub resets: bool,
+    /// The last caller had to wait, so the next would most likely try the fast path in vain.
+    pub is_busy: bool,
     stages: Vec<Stage>,
     forgotten: (Sender<u32>, Receiver<u32>),
 }
 
 impl Pool {
     pub fn new(engine: Engine<WaiterId>, resets: bool) -> Self {
-        Self { engine, resets, stages: Vec::new(), forgotten: channel() }
+        Self { engine, resets, is_busy: false, stages: Vec::new(), forgotten: channel() }
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 """sqlite3, a driver that millpond has never heard of, and misuse."""
 
 import asyncio
+import gc
 import socket
 import sqlite3
 import subprocess
@@ -186,6 +187,32 @@ def test_connection_in_place_of_connect_is_refused(connect):
 def test_connect_that_gives_no_connection_is_explained(connect, advice):
     with pytest.raises(millpond.PoolError, match=advice):
         dbapi.pool(connect).acquire()
+
+
+@pytest.mark.parametrize("driver", ["sqlite3", "unknown"])
+def test_connect_that_repeats_itself_is_explained_and_harms_no_borrower(connect, driver):
+    only = connect() if driver == "sqlite3" else Unknown()
+    with dbapi.pool(lambda: only) as pool:
+        with pool.borrow(), pytest.raises(millpond.PoolError, match="same connection twice"):
+            pool.acquire()
+        with pool.borrow() as connection:
+            assert (connection, pool.stats().created, pool.stats().destroyed) == (only, 1, 0)
+
+
+def test_closed_sqlite_connection_from_connect_is_explained(connect):
+    only = connect()
+    only.close()
+    with pytest.raises(millpond.PoolError, match="closed connection"):
+        dbapi.pool(lambda: only).acquire()
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_new_connection_at_a_lost_ones_address_is_no_repeat(connect):
+    create, addresses = dbapi.hooks(connect)["create"], []
+    while len(set(addresses)) == len(addresses):
+        addresses.append(id(create()))
+        gc.collect()
+    assert addresses[-1] in addresses[:-1]
 
 
 def test_blocking_connect_in_an_asyncio_pool_is_explained():

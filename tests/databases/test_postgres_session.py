@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+import sys
 from contextlib import closing, contextmanager
 from functools import partial
 
+import asyncpg
 import pg8000.dbapi
 import psycopg
 import psycopg2
@@ -58,6 +60,16 @@ class Threaded:
         self.pool.close()
 
 
+class Preparing(Threaded):
+    """psycopg's reset differs while it has prepared statements to spare."""
+
+    def loan(self, *statements, commit=True):
+        with self.pool.borrow() as connection:
+            connection.execute("select 'spared'", prepare=True)
+            connection.commit()
+        return super().loan(*statements, commit=commit)
+
+
 class Asyncio:
     def open(self, setup, commit=True, **options):
         async def connect():
@@ -93,6 +105,7 @@ def connect_pg8000():
 
 DRIVERS = {
     "psycopg": partial(Threaded, psycopg.connect),
+    "preparing": partial(Preparing, psycopg.connect),
     "asyncio": Asyncio,
     "psycopg2": partial(Threaded, partial(psycopg2.connect, "")),
     "pg8000": partial(Threaded, connect_pg8000),
@@ -288,6 +301,13 @@ def test_psycopgs_prepared_statements_outlive_a_loan(pooled):
         assert pool.loan("select count(*) from pg_prepared_statements where not from_sql") == 1
 
 
+@pytest.mark.parametrize("pooled", ["preparing"], indirect=True)
+def test_prepared_statement_dropped_behind_psycopgs_back_is_made_again(pooled):
+    with pooled() as pool:
+        pool.loan("do $$ begin execute 'deallocate all'; end $$")
+        assert pool.loan("select 1") == 1
+
+
 def test_terminated_backend_is_not_lent(pooled, postgres):
     with pooled(connections=2, validate_after=None) as pool:
         pid = pool.loan("select pg_backend_pid()")
@@ -311,6 +331,69 @@ def test_ordinary_user_needs_no_privilege(postgres):
         looks = (CUSTOM, TEMPS, "select current_user::text")
         assert [driver.loan(sql) for sql in looks] == ["a", "mine", "reader"]
         assert driver.pool.stats().created == 1
+
+
+@pytest.mark.parametrize(
+    ("pooled", "queue"),
+    [("psycopg2", "notifies"), ("pg8000", "notifications")],
+    indirect=["pooled"],
+)
+def test_borrowers_notices_and_notifications_go(pooled, queue):
+    with pooled("listen mine") as driver:
+        driver.loan("listen theirs", "notify theirs", "notify mine", "drop table if exists secret")
+        with driver.pool.borrow() as connection:
+            assert not connection.notices
+            assert ["mine" in repr(note) for note in getattr(connection, queue)] == [True]
+
+
+def test_asyncpgs_listeners_and_transaction_go_back_to_connects(postgres):
+    heard = asyncio.Queue()
+
+    async def listen(connection, who):
+        await connection.add_listener("news", lambda *_: heard.put_nowait(who))
+
+    async def main():
+        async with millpond.dbapi.async_pool(asyncpg.connect, max_size=1) as pool:
+            async with pool.borrow() as first:
+                await listen(first, "first")
+                await first.transaction().start()
+            async with pool.borrow() as second:
+                await listen(second, "second")
+                async with second.transaction():
+                    await second.execute("notify news")
+                assert (await asyncio.wait_for(heard.get(), 20), heard.empty()) == ("second", True)
+                assert second is first
+
+    asyncio.run(main())
+
+
+def set_tenant(connection):
+    connection.cursor().execute("set app.tenant = 'kept'")
+    return connection
+
+
+class Database:
+    def __call__(self):
+        return self.connect()
+
+    def connect(self):
+        return self.prepare(psycopg2.connect(""))
+
+    def prepare(self, connection):
+        return set_tenant(connection)
+
+
+elsewhere = sys.modules[__name__]
+
+
+@pytest.mark.parametrize(
+    "connect",
+    [Database(), Database().connect, lambda: elsewhere.set_tenant(psycopg2.connect(""))],
+)
+def test_custom_setting_is_found_in_what_connect_calls(postgres, connect):
+    driver = Threaded(connect)
+    with millpond.dbapi.pool(connect, max_size=1) as driver.pool:
+        assert [driver.loan(CUSTOM) for _ in range(2)] == ["kept", "kept"]
 
 
 @pytest.mark.parametrize("autocommit", [True, False])

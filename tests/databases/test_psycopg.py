@@ -5,12 +5,13 @@ import gc
 import os
 import subprocess
 import sys
+import threading
 import weakref
 from functools import partial
 
 import psycopg
 import pytest
-from faults import control
+from faults import control, in_background
 from psycopg import sql
 from psycopg.rows import dict_row, namedtuple_row
 from psycopg.types.string import TextLoader
@@ -149,6 +150,61 @@ with millpond.dbapi.pool(connect) as pool:
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "kept\nkept\n"
 
 
+def test_psycopg_is_wrapped_only_while_some_connect_runs():
+    def methods():
+        kinds = psycopg.Cursor, psycopg.AsyncCursor
+        return [(kind.execute, kind.executemany) for kind in kinds]
+
+    def slow_connect():
+        began.set()
+        may_finish.wait(20)
+        connection = psycopg.connect()
+        connection.execute(f"set made.up{os.getpid()} = kept")
+        return connection
+
+    before, began, may_finish = methods(), threading.Event(), threading.Event()
+    with millpond.dbapi.pool(slow_connect) as slow, millpond.dbapi.pool(psycopg.connect) as quick:
+        opened = in_background(slow.open)
+        began.wait(20)
+        quick.open()
+        may_finish.set()
+        opened.result()
+        assert [one(slow, f"show made.up{os.getpid()}") for _ in range(2)] == ["kept", "kept"]
+        assert methods() == before
+        assert not hasattr(psycopg.Cursor.execute, "__wrapped__")
+
+
+def test_borrowers_adapters_go_from_behind_a_wrapper():
+    class Wrapper:
+        def __init__(self):
+            self.inner = psycopg.connect()
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    with millpond.dbapi.pool(Wrapper, max_size=1) as pool:
+        with pool.borrow() as connection:
+            connection.adapters.register_loader("int4", TextLoader)
+        assert one(pool, "select 4") == 4
+
+
+def test_asyncio_reset_longer_than_a_socket_buffer():
+    async def connect():
+        connection = await psycopg.AsyncConnection.connect()
+        await connection.execute("select set_config('app.big', repeat('x', 6000000), false) > ''")
+        return connection
+
+    async def main():
+        async with millpond.dbapi.async_pool(connect, hook_timeout=60) as pool:
+            for _ in range(2):
+                async with pool.borrow() as connection:
+                    cursor = await connection.execute("select length(current_setting('app.big'))")
+                    assert await cursor.fetchone() == (6_000_000,)
+            assert pool.stats().created == 1
+
+    asyncio.run(main())
+
+
 def test_settings_in_the_connection_string_stay():
     connect = partial(psycopg.connect, options="-c app.tenant=kept -c role=pg_monitor")
     with millpond.dbapi.pool(connect, max_size=1) as pool:
@@ -247,7 +303,13 @@ def test_behind_pgbouncer_a_strangers_leftovers_are_not_adopted(bouncer):
         "select concat_ws(' ', current_user, current_setting('search_path'),"
         " current_setting('application_name'), (select * from pg_listening_channels()))"
     )
-    with millpond.dbapi.pool(connect) as pool:
+
+    def curious():
+        connection = connect(autocommit=True)
+        connection.execute("select current_schema()")  # as SQLAlchemy does
+        return connection
+
+    with millpond.dbapi.pool(curious) as pool:
         one(pool, "select 1")
         assert one(pool, look) == 'postgres "$user", public ours'
         assert pool.stats().created == 1

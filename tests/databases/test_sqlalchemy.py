@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import sqlite3
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -97,6 +98,31 @@ def test_queue_pools_sizes_and_timeout_apply(make_engine, eventually):
             engine.connect()
     assert isinstance(caught.value, millpond.AcquireTimeoutError)
     eventually(lambda: engine.pool.checkedin() == 1)
+
+
+@pytest.mark.parametrize("arguments", [{}, {"pool_pre_ping": True}, {"pool_recycle": 0}])
+def test_timeout_of_zero_waits_to_connect_but_not_for_a_return(make_engine, arguments):
+    engine = make_engine(pool_size=1, max_overflow=0, pool_timeout=0, **arguments)
+    for _ in range(2):
+        assert [one(engine, "select 1") for _ in range(3)] == [1, 1, 1]
+        with engine.connect(), pytest.raises(exc.TimeoutError, match="1 of 1 in use"):
+            engine.connect()
+        assert engine.pool.timeout() == 0
+        engine.dispose()
+
+
+def test_recycle_of_zero_lends_each_connection_once(make_engine):
+    engine = make_engine(pool_recycle=0)
+    assert len({one(engine, PID) for _ in range(3)}) == 3
+
+
+def test_creator_that_repeats_itself_is_explained(make_engine):
+    only = sqlite3.connect(":memory:", check_same_thread=False)
+    engine = make_engine("sqlite://", creator=lambda: only)
+    with engine.connect() as connection:
+        with pytest.raises(millpond.ConfigError, match="same connection twice"):
+            engine.connect()
+        assert connection.exec_driver_sql("select 1").scalar() == 1
 
 
 @pytest.mark.parametrize(

@@ -7,12 +7,14 @@ import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 from sqlalchemy import exc, pool, util
 
 import millpond
 
+from .dbapi._claims import Claims
 from .dbapi._clues import Clues
 from .dbapi._drivers import async_steward_class, steward_class
 from .dbapi._steward import Steward
@@ -41,6 +43,7 @@ class _Entry:
         with clues.watching():
             self.record: Any = owner._create_connection()
         self.dbapi_connection = self.connection = self.record.dbapi_connection
+        owner._claims.add(self.record.driver_connection)
         try:
             if not self.dialect.is_async:
                 kind = steward_class(self.connection)
@@ -53,6 +56,9 @@ class _Entry:
         except BaseException:
             self.record.close()
             raise
+        self.reset: Callable[[], Any] = partial(self.steward.reset, self.connection)
+        if self.dialect.is_async and kind is Steward:
+            self.reset = partial(util.greenlet_spawn, self.reset)
 
     def destroy(self) -> None:
         self.record.close()
@@ -64,9 +70,6 @@ class _Entry:
         alive: bool = self.dialect.do_ping(self.dbapi_connection)
         self.dialect.do_rollback(self.dbapi_connection)
         return alive
-
-    def reset(self) -> None:
-        _finish(self.steward.reset(self.connection))
 
     def is_broken(self) -> bool:
         # Lent an invalidated record, SQLAlchemy would reconnect it on the spot, with no deadline.
@@ -115,11 +118,19 @@ class MillpondPool(pool.Pool):
         }
         if pool_size and not {"min_size", "max_size"} & set(millpond_options or ()):
             options["max_idle"] = pool_size
-        if recycle != -1:
+        if timeout == 0:
+            # QueuePool never waits for a return then, but it does wait to connect.
+            del options["acquire_timeout"]
+            options["max_waiters"] = 0
+        if recycle == 0:
+            options["max_uses"] = 1
+        elif recycle != -1:
             options["max_lifetime"] = recycle
         if pre_ping:
             options["validate_after"] = 0
         self._options = options | dict(millpond_options or {})
+        self._timeout = timeout
+        self._claims = Claims()
         self._leases: dict[Any, Any] = {}
         self.millpond = self._make_pool()
         _pools.add(self)
@@ -135,20 +146,19 @@ class MillpondPool(pool.Pool):
             "create": partial(_Entry, self),
             "destroy": _Entry.destroy,
             "validate": _Entry.validate,
-            "reset": _Entry.reset,
         }
-        if taken := options.keys() & {*hooks, "is_broken", "abort"}:
+        if taken := options.keys() & {*hooks, "reset", "is_broken", "abort"}:
             raise millpond.ConfigError(
                 f"millpond_options cannot hold {min(taken)}; use SQLAlchemy's pool events"
             )
-        if self._is_asyncio:
+        if self._dialect.is_async:
             hooks = {name: partial(util.greenlet_spawn, hook) for name, hook in hooks.items()}
-        if self._reset_on_return is pool.reset_none:
-            hooks["reset"], resets_session = None, False
-        self._resets_session = resets_session
-        if self._is_asyncio:
-            return millpond.AsyncPool(**hooks, is_broken=_Entry.is_broken, **options)
-        return millpond.Pool(**hooks, is_broken=_Entry.is_broken, abort=_Entry.abort, **options)
+        hooks["is_broken"] = _Entry.is_broken
+        hooks["reset"] = None if self._reset_on_return is pool.reset_none else methodcaller("reset")
+        self._resets_session = resets_session and hooks["reset"] is not None
+        if self._dialect.is_async:
+            return millpond.AsyncPool(**hooks, **options)
+        return millpond.Pool(**hooks, abort=_Entry.abort, **options)
 
     async def _acquire_async(self) -> Any:
         """Runs in the caller's task, where the borrow site can be seen."""
@@ -157,12 +167,17 @@ class MillpondPool(pool.Pool):
     def _do_get(self) -> pool.ConnectionPoolEntry:
         current: Any = self.millpond
         try:
-            lease = _finish(self._acquire_async()) if self._is_asyncio else current.acquire()
+            if self._dialect.is_async:
+                lease = util.await_only(self._acquire_async())
+            else:
+                lease = current.acquire()
         except millpond.PoolClosedError:
             if self.millpond is current:
                 raise
             return self._do_get()
-        except millpond.AcquireTimeoutError as error:
+        except (millpond.AcquireTimeoutError, millpond.QueueFullError) as error:
+            if self._timeout != 0 and isinstance(error, millpond.QueueFullError):
+                raise
             raise PoolTimeoutError(str(error)) from error.__cause__
         except millpond.UnavailableError as error:
             raise _as_drivers_error(error)  # noqa: B904 - it has its cause
@@ -178,14 +193,13 @@ class MillpondPool(pool.Pool):
             # Invalidated or detached. This may be the garbage collector, which cannot wait.
             if ending := lease.discard():
                 ending.close()
-        elif self._is_asyncio:
-            _finish(lease.release())
-        else:
-            lease.release()
+        elif pending := lease.release():
+            util.await_only(pending)
 
     def recreate(self) -> "MillpondPool":
         return type(self)(
             self._creator,
+            timeout=self._timeout,
             millpond_options=self._options,
             echo=self.echo,
             logging_name=self._orig_logging_name,
@@ -197,7 +211,7 @@ class MillpondPool(pool.Pool):
     def dispose(self) -> None:
         """Closes the idle connections, and the others as they return."""
         old, self.millpond = self.millpond, self._make_pool()
-        if not self._is_asyncio or util.concurrency.in_greenlet():
+        if not self._dialect.is_async or util.concurrency.in_greenlet():
             _finish(old.close(timeout=0 if old.stats().in_use else _SECONDS_TO_DISPOSE))
 
     def status(self) -> str:
@@ -208,7 +222,7 @@ class MillpondPool(pool.Pool):
         return int(self._options.get("max_idle") or self.millpond.stats().max_size)
 
     def timeout(self) -> Any:
-        return self._options["acquire_timeout"]
+        return self._options.get("acquire_timeout", 0)
 
     def checkedin(self) -> int:
         return self.millpond.stats().idle

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from millpond import AsyncPool, ConfigError, Pool
 
+from ._claims import SAME_CONNECTION, Claims
 from ._clues import Clues
 from ._drivers import async_steward_class, steward_class
 from ._steward import Steward
@@ -38,7 +39,7 @@ def pool(
 def async_pool(
     connect: Callable[[], Awaitable[Connection]], *, reset_session: bool = True, **options: Any
 ) -> AsyncPool[Connection]:
-    """As `pool`, for `psycopg.AsyncConnection`."""
+    """As `pool`, for `psycopg.AsyncConnection` and asyncpg."""
     return AsyncPool(**_with_options(async_hooks, connect, reset_session, options))
 
 
@@ -68,6 +69,14 @@ def _with_options(
     return make(connect, reset_session=reset_session) | options
 
 
+class _Stewards(dict[int, Steward]):
+    """By the connection's id, since a sqlite3 one takes neither attributes nor weak references."""
+
+    def __missing__(self, key: int) -> Steward:
+        # It slipped past `Claims`, and its twin has been destroyed.
+        raise ConfigError(SAME_CONNECTION)
+
+
 class _Hooks:
     """Finds each connection's steward, since a hook is given only the connection."""
 
@@ -82,8 +91,8 @@ class _Hooks:
             raise ConfigError(f"reset_session must be True or False, not {reset_session!r}")
         self.connect = connect
         self.reset_session = reset_session
-        # By id, since a sqlite3 connection takes neither attributes nor weak references.
-        self.stewards: dict[int, Steward] = {}
+        self.claims = Claims()
+        self.stewards = _Stewards()
 
     def table(self) -> dict[str, Any]:
         names = ("create", "destroy", "validate", "reset", "is_broken")
@@ -115,6 +124,7 @@ class _ThreadedHooks(_Hooks):
             raise ConfigError(_USE_ASYNC_POOL)
         if not hasattr(connection, "close"):
             raise ConfigError(f"connect must return a connection, not {type(connection).__name__}")
+        self.claims.add(connection)
         try:
             steward = steward_class(connection)(connection, self.reset_session)
             steward.learn(connection, clues)
@@ -129,7 +139,7 @@ class _ThreadedHooks(_Hooks):
         try:
             self.stewards[id(connection)].close(connection)
         finally:
-            del self.stewards[id(connection)]
+            self.stewards.pop(id(connection), None)
 
     def abort(self, connection: Any) -> None:
         if steward := self.stewards.get(id(connection)):
@@ -146,14 +156,16 @@ class _AsyncHooks(_Hooks):
                     connection.close()
                 raise ConfigError("connect is not asynchronous; use millpond.dbapi.pool")
             connection = await connection
+        self.claims.add(connection)
         try:
             if (kind := async_steward_class(connection)) is None:
                 raise ConfigError(
-                    f"connect must give a psycopg.AsyncConnection, not {type(connection).__name__};"
-                    " for other drivers, give millpond.AsyncPool their hooks"
+                    f"connect gave {type(connection).__name__}, not a connection of psycopg or"
+                    " asyncpg; for other drivers, give millpond.AsyncPool their hooks"
                 )
             steward = kind(connection, self.reset_session)
-            await steward.learn(connection, clues)
+            if pending := steward.learn(connection, clues):
+                await pending
         except BaseException:
             with suppress(Exception):
                 await connection.close()

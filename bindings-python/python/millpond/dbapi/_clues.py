@@ -6,13 +6,13 @@ set. Too many candidates do no harm.
 """
 
 import functools
+import inspect
 import re
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from types import CodeType, FunctionType, MethodType
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import CodeType, FunctionType, MethodType, ModuleType
+
+from ._tap import psycopg_statements
 
 _DOTTED_NAME = re.compile(r"(?<![\w$])[^\W\d][\w$]*(?:\.[^\W\d][\w$]*)+")
 _BARE_NAME = re.compile(r"[a-z_]+\.[a-z_]+\d*")
@@ -20,9 +20,8 @@ _NAME_AS_PARAMETER = re.compile(r"set_config\s*\(\s*[%$:]", re.IGNORECASE)
 _SQL = re.compile(
     r"\s*(begin|call|create|declare|do|listen|prepare|select|set)[\s;]", re.IGNORECASE
 )
-_DEEPEST_SEARCH = 5
-
-_statements: ContextVar[list[str] | None] = ContextVar("millpond_statements", default=None)
+_DEEPEST_SEARCH = 6
+_MOST_PARTS = 1_000
 
 
 def dotted_names(text: str) -> set[str]:
@@ -35,22 +34,17 @@ class Clues:
 
     def __init__(self, *code: object) -> None:
         self.code = code
-        self.statements: list[str] = []
-        self.watched = False
+        self.statements: list[str] | None = None
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Collects what this thread or task executes through psycopg 3."""
-        self.watched = _tap_psycopg()
-        token = _statements.set(self.statements)
-        try:
+        """`connect` must run inside this."""
+        with psycopg_statements() as self.statements:
             yield
-        finally:
-            _statements.reset(token)
 
     def executed(self) -> str | None:
         """For psycopg 3: its statements and their parameters, or None if it surely ran none."""
-        if not self.watched:  # `connect` itself was the first to import psycopg
+        if self.statements is None:  # `connect` itself was the first to import psycopg
             return self.written()
         return "\n".join(self.statements).lower() or None
 
@@ -59,7 +53,7 @@ class Clues:
 
         Other strings are left out, since candidates go to the server and one may be a secret.
         """
-        strings = list(_strings(self.code, _DEEPEST_SEARCH, set()))
+        strings = list(_strings(self.code))
         statements = "\n".join(filter(_SQL.match, strings))
         names = (
             filter(_BARE_NAME.fullmatch, strings) if _NAME_AS_PARAMETER.search(statements) else ()
@@ -67,96 +61,54 @@ class Clues:
         return "\n".join([statements, *names]).lower()
 
 
-def _strings(thing: object, depth: int, seen: set[int]) -> Iterator[str]:
-    if isinstance(thing, str):
-        yield thing
-    elif depth and id(thing) not in seen:
-        seen.add(id(thing))
-        for part in _parts(thing):
-            yield from _strings(part, depth - 1, seen)
+def _strings(code: object) -> Iterator[str]:
+    """Breadth first, so that what is also reached by a longer way is searched in full."""
+    things = [code]
+    seen: dict[int, object] = {}
+    for _ in range(_DEEPEST_SEARCH):
+        fresh = {id(thing): thing for thing in things if id(thing) not in seen}
+        seen.update(fresh)
+        things = [part for thing in fresh.values() for part in _parts(thing)]
+        yield from (thing for thing in things if isinstance(thing, str))
 
 
 def _parts(thing: object) -> list[object]:
     match thing:
+        case tuple() | list() | set() | frozenset() | dict() if len(thing) > _MOST_PARTS:
+            return []  # a cache or a table, which would slow every connect
         case tuple() | list() | set() | frozenset():
             return list(thing)
         case dict():
             return [*thing, *thing.values()]
         case functools.partial():
             return [thing.func, *thing.args, *thing.keywords.values()]
-        case MethodType():
-            return [thing.__func__, *getattr(thing.__self__, "__dict__", {}).values()]
         case CodeType():
             return list(thing.co_consts)
+        case MethodType(__func__=FunctionType() as function, __self__=owner):
+            state = getattr(owner, "__dict__", {}).values()
+            return [*_parts_of_function(function), *_attributes(owner, function.__code__), *state]
         case FunctionType():
-            code = thing.__code__
-            parts = [*code.co_consts, *map(thing.__globals__.get, code.co_names)]
-            for cell in thing.__closure__ or ():
-                try:
-                    parts.append(cell.cell_contents)
-                except ValueError:  # not yet assigned
-                    continue
-            return [*parts, *(thing.__defaults__ or ())]
-    return []
+            return _parts_of_function(thing)
+    call = inspect.getattr_static(type(thing), "__call__", None) if callable(thing) else None
+    return _parts(MethodType(call, thing)) if isinstance(call, FunctionType) else []
 
 
-def _tap_psycopg() -> bool:
-    psycopg = sys.modules.get("psycopg")
-    # Another thread may be halfway through importing it.
-    if not (hasattr(psycopg, "Cursor") and hasattr(psycopg, "AsyncCursor")):
-        return False
-    _tap(psycopg)
-    return True
+def _parts_of_function(function: FunctionType) -> list[object]:
+    code = function.__code__
+    parts: list[object] = [it for it in code.co_consts if it is not function.__doc__]
+    parts += map(function.__globals__.get, code.co_names)
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # not yet assigned
+            parts.append(cell.cell_contents)
+    for module in [part for part in parts if isinstance(part, ModuleType)]:
+        parts += _attributes(module, code)
+    return [*parts, *(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
 
 
-@functools.cache
-def _tap(psycopg: Any) -> None:
-    """psycopg has no hook for statements, and its connection is out of reach until it is made."""
-    for method in ("execute", "executemany"):
-        setattr(psycopg.Cursor, method, _tapped(getattr(psycopg.Cursor, method)))
-        setattr(psycopg.AsyncCursor, method, _tapped_async(getattr(psycopg.AsyncCursor, method)))
-
-
-def _tapped(execute: Any) -> Any:
-    @functools.wraps(execute)
-    def tapped(*args: Any, **kwargs: Any) -> Any:
-        if (statements := _statements.get()) is not None:
-            args = _note(statements, args, kwargs)
-        return execute(*args, **kwargs)
-
-    return tapped
-
-
-def _tapped_async(execute: Any) -> Any:
-    @functools.wraps(execute)
-    async def tapped(*args: Any, **kwargs: Any) -> Any:
-        if (statements := _statements.get()) is not None:
-            args = _note(statements, args, kwargs)
-        return await execute(*args, **kwargs)
-
-    return tapped
-
-
-def _note(statements: list[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """Returns `args`, with an iterator of parameters, which had to be read, as a list."""
-    cursor, *rest = args
-    rest = [list(arg) if isinstance(arg, Iterator) else arg for arg in rest]
-    statements.extend(_texts((rest, kwargs), cursor))
-    return cursor, *rest
-
-
-def _texts(value: Any, cursor: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, bytes):
-        yield value.decode(errors="replace")
-    elif isinstance(value, Mapping):
-        yield from _texts(list(value.values()), cursor)
-    elif isinstance(value, Sequence):
-        for item in value:
-            yield from _texts(item, cursor)
-    elif hasattr(value, "as_string"):
-        yield value.as_string(cursor)
-    elif hasattr(value, "interpolations"):  # a template string
-        parts = (getattr(part, "value", part) for part in value)
-        yield "".join(text for part in parts for text in _texts(part, cursor))
+def _attributes(owner: object, code: CodeType) -> Iterator[object]:
+    """Those that `code` names. No property is run."""
+    for name in code.co_names:
+        found = inspect.getattr_static(owner, name, None)
+        if isinstance(found, FunctionType) and not isinstance(owner, ModuleType):
+            found = MethodType(found, owner)
+        yield found

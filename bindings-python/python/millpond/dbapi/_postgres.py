@@ -1,8 +1,10 @@
-"""Stewards for PostgreSQL drivers other than psycopg 3, and what all its drivers share."""
+"""What the stewards of PostgreSQL's drivers share, and those of all but psycopg 3."""
 
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from millpond import ConfigError
@@ -27,8 +29,6 @@ def refuse_unfinished_writes() -> Dialogue[None]:
 
 
 class PostgresSteward(Steward):
-    """For a DB-API driver with an `autocommit` attribute."""
-
     def __init__(self, connection: Any, resets_session: bool) -> None:
         super().__init__(connection, resets_session)
         self.session = Session()
@@ -39,6 +39,16 @@ class PostgresSteward(Steward):
         if self.resets_session:
             yield from self.session.learn(clues, shared)
         return shared
+
+    def sift_notifications(self, queue: Any, channel_of: Callable[[Any], str]) -> None:
+        """Keeps only those of the channels that `connect` listens to."""
+        kept = [note for note in queue if channel_of(note).encode() in self.session.channels]
+        queue.clear()
+        queue.extend(kept)
+
+
+class _CursorSteward(PostgresSteward):
+    """For a DB-API driver with the attributes `autocommit` and `notices`."""
 
     def announced_pid(self, connection: Any) -> int:
         raise NotImplementedError
@@ -66,6 +76,8 @@ class PostgresSteward(Steward):
         self.roll_back(connection)
         if self.resets_session:
             self.hold(connection, self.session.reset())
+            # psycopg2 lets its place be taken by anything with an `append`.
+            getattr(connection.notices, "clear", bool)()
         else:
             self.restore_client(connection)
 
@@ -77,7 +89,7 @@ def _ping() -> Dialogue[None]:
     yield ["SELECT 1"]
 
 
-class Psycopg2Steward(PostgresSteward):
+class Psycopg2Steward(_CursorSteward):
     attributes = ("autocommit", "isolation_level", "readonly", "deferrable", "cursor_factory")
 
     def announced_pid(self, connection: Any) -> int:
@@ -102,10 +114,7 @@ class Psycopg2Steward(PostgresSteward):
             connection.set_client_encoding(self.encoding)
         super().reset(connection)
         if self.resets_session and connection.notifies:
-            ours = self.session.channels
-            kept = [note for note in connection.notifies if note.channel.encode() in ours]
-            connection.notifies.clear()
-            connection.notifies.extend(kept)
+            self.sift_notifications(connection.notifies, attrgetter("channel"))
 
     def is_broken(self, connection: Any) -> bool:
         while not connection.closed and self.has_input():
@@ -119,7 +128,7 @@ class Psycopg2Steward(PostgresSteward):
         return bool(connection.closed)
 
 
-class Pg8000Steward(PostgresSteward):
+class Pg8000Steward(_CursorSteward):
     attributes = ("autocommit",)
 
     def socket_owner(self, connection: Any) -> Any:
@@ -128,11 +137,14 @@ class Pg8000Steward(PostgresSteward):
     def announced_pid(self, connection: Any) -> int:
         return int.from_bytes(connection._backend_key_data[:4], "big", signed=True)
 
+    def reset(self, connection: Any) -> None:
+        super().reset(connection)
+        if self.resets_session:
+            self.sift_notifications(connection.notifications, itemgetter(1))
+
 
 class AsyncpgSteward(PostgresSteward):
     """asyncpg reads its socket all the time, and so sees it close."""
-
-    attributes = ()
 
     async def run(self, connection: Any, script: Script) -> Rows:
         *commands, last = script
@@ -144,11 +156,18 @@ class AsyncpgSteward(PostgresSteward):
     async def learn(self, connection: Any, clues: Clues) -> None:
         dialogue = self.meet_session(clues.written(), connection.get_server_pid())
         await converse_async(dialogue, partial(self.run, connection))
+        # asyncpg has no public way to list these, and its own `reset` would drop `connect`'s.
+        self.listeners = _copy_of(connection._listeners)
+        self.log_listeners = set(connection._log_listeners)
 
     async def reset(self, connection: Any) -> None:
+        # Otherwise the next `transaction()` would take itself for a nested one.
+        connection._top_xact = None
         if connection.is_in_transaction():
             await connection.execute("ROLLBACK")
         if self.resets_session:
+            connection._listeners = _copy_of(self.listeners)
+            connection._log_listeners = set(self.log_listeners)
             await converse_async(self.session.reset(), partial(self.run, connection))
 
     async def ping(self, connection: Any) -> None:
@@ -156,3 +175,7 @@ class AsyncpgSteward(PostgresSteward):
 
     def is_broken(self, connection: Any) -> bool:
         return bool(connection.is_closed())
+
+
+def _copy_of(listeners: dict[str, set[Any]]) -> dict[str, set[Any]]:
+    return {channel: set(callbacks) for channel, callbacks in listeners.items()}

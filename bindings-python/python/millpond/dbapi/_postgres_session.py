@@ -1,14 +1,16 @@
 """Putting a PostgreSQL session back as `connect` left it, whatever the driver.
 
-`DISCARD ALL` would also undo `connect`'s work. So each kind of state is wiped whole where `connect`
-made none of it, in one round trip, and otherwise compared with an inventory.
+`DISCARD ALL` would also undo `connect`'s work, and throw away the plans of prepared statements,
+functions and foreign keys. So each kind of state is wiped whole where `connect` made none of it, in
+one round trip, and otherwise compared with an inventory.
 """
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ._clues import dotted_names
-from ._postgres_dialogue import Dialogue, Rows, Script, do, fetch, identifier, literal, select
+from ._postgres_dialogue import Dialogue, Script, do, fetch, identifier, literal, select
 from ._steward import SessionChangedError
 
 
@@ -94,18 +96,25 @@ _KEPT_BY_POOLERS = {
     b"timezone",
 }
 _IDENTITY = {b"session_authorization": "SET SESSION AUTHORIZATION", b"role": "SET ROLE"}
-_MAY_HOLD_MORE = (
-    "SELECT (pg_catalog.pg_my_temp_schema() <> 0"
-    " OR EXISTS (SELECT FROM pg_catalog.pg_prepared_statement() WHERE from_sql))::text"
+# It may run under a borrower's search path, so it names no operator.
+_CHECK = (
+    "SELECT pg_catalog.pg_my_temp_schema()::pg_catalog.text,"
+    " ARRAY(SELECT from_sql FROM pg_catalog.pg_prepared_statement())::pg_catalog.text"
 )
-_OTHER_SPELLINGS = {b"search_path": "schema", b"session_authorization": "authorization"}
+_UNLOCK = "pg_catalog.pg_advisory_unlock_all()"
+_OTHER_SPELLINGS = {b"search_path": " schema ", b"session_authorization": "authorization"}
 
 
 class Session:
     """One connection's state on the server."""
 
     def __init__(self) -> None:
-        self.script: Script = ()
+        #: A reset is these two, in either order. The methods that take a row read `check`'s.
+        self.commands = self.check = ""
+        #: A quicker reset, in place of both, that also drops the driver's prepared statements.
+        #: Empty if the session holds something that must stay.
+        self.wipe = ""
+        self.is_shared = False
         self.listings: list[str] = []
         self.inventory: set[Item] = set()
         self.channels: set[bytes] = set()
@@ -123,6 +132,7 @@ class Session:
             mentioned = any(spelling and spelling in (clues or "") for spelling in spellings)
             return not shared or mentioned or word in _KEPT_BY_POOLERS
 
+        self.is_shared = shared
         settings = yield from self._settings(clues)
         settings = {name: value for name, value in settings.items() if ours(name)}
         if clues is not None:
@@ -134,7 +144,10 @@ class Session:
         self.listings = [_LISTINGS[kind] for kind in sorted(kept | {b"prepare", b"temp"})]
         if b"temp" in kept:
             yield from self._learn_temp_rows()
-        self.script = self._compose(settings, kept)
+        self.commands = ";".join(self._compose(settings, kept))
+        self.check = _CHECK if b"advisory" in kept else f"{_CHECK}, {_UNLOCK}"
+        if not (kept or shared):
+            self.wipe = f"{self.commands};DEALLOCATE ALL;DISCARD TEMP;SELECT {_UNLOCK}"
 
     def _settings(self, clues: str | None) -> Dialogue[dict[bytes, bytes]]:
         names = dotted_names(clues or "")
@@ -175,8 +188,7 @@ class Session:
             self.inventory |= {Item(*row) for row in (yield from fetch(*listings))}
 
     def _compose(self, settings: dict[bytes, bytes], kept: set[bytes]) -> Script:
-        script = ["SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE", "RESET ALL"]
-        script += ["DISCARD SEQUENCES", "UNLISTEN *"]
+        script = ["RESET ALL", "DISCARD SEQUENCES", "UNLISTEN *"]
         # In one transaction with the UNLISTEN, so that no notification is missed.
         script += [f"LISTEN {identifier(name)}" for name in self.channels]
         if b"declare" not in kept:
@@ -186,22 +198,29 @@ class Session:
             for name, value in settings.items()
             if name not in _IDENTITY
         ]
+        if calls or not _IDENTITY.keys() <= settings.keys():
+            script += ["SET SESSION AUTHORIZATION DEFAULT", "RESET ROLE"]
         if calls:
             script.append("SELECT " + ", ".join(calls))
         # After the settings, since these may take away the right to make them.
         for name, command in _IDENTITY.items():
             if name in settings:
                 script.append(f"{command} {literal(settings[name])}")
-        unlock = "" if b"advisory" in kept else ", pg_catalog.pg_advisory_unlock_all()"
-        return [*script, _MAY_HOLD_MORE + unlock]
+        return script
 
     def reset(self) -> Dialogue[None]:
-        yield from self.finish_reset((yield self.script))
+        if self.is_unfinished((yield [self.commands, self.check])[-1]):
+            yield from self.finish_reset()
 
-    def finish_reset(self, rows: Rows) -> Dialogue[bool]:
-        """Does what `script`, which gave `rows`, cannot. Returns whether it dropped temporaries."""
-        if rows[-1][0] == "false" and not self.inventory:
-            return False
+    def is_unfinished(self, row: Sequence[str]) -> bool:
+        return row[0] != "0" or "t" in row[1] or bool(self.inventory)
+
+    def lacks_statements(self, row: Sequence[str], count: int) -> bool:
+        """Whether some of the `count` that the driver prepared are gone. A pooler moves them."""
+        return row[1].count("f") < count and not self.is_shared
+
+    def finish_reset(self) -> Dialogue[bool]:
+        """Does what `commands` cannot. Returns whether it dropped temporaries."""
         held = yield from self._take_inventory()
         if held == self.inventory:
             return False

@@ -47,6 +47,8 @@ class SqliteSteward(Steward):
     attributes = ("autocommit", "isolation_level", "row_factory", "text_factory")
 
     def learn(self, connection: Any, clues: Clues) -> None:
+        if self.is_broken(connection):
+            raise ConfigError("connect returned a closed connection; it must make a new one")
         if not _works_on_other_threads(connection):
             raise ConfigError(
                 "this sqlite3 connection is tied to one thread, and a pool lends it to many;"

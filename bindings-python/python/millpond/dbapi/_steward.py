@@ -25,7 +25,7 @@ class Steward:
     """Looks after one connection, and remembers how `connect` left it.
 
     It keeps no reference to the connection, so that one whose lease was lost can be collected.
-    An asyncio driver's steward has coroutines for `learn`, `reset` and `ping`.
+    With an asyncio driver, `learn`, `reset` and `ping` give an awaitable unless they are done.
     """
 
     #: The client's settings that go back to what `connect` left, in this order.

@@ -6,7 +6,8 @@ use crate::errors::ending;
 use crate::holding::Holding;
 use crate::interpreter::{Exclusive, Strong, allocate, call};
 use crate::lease::{AsyncLease, Held, already_entered};
-use crate::lender::{Ask, Lender, Progress, request, resume};
+use crate::lender::Lender;
+use crate::request::{Ask, Progress, request, resume};
 use crate::wait::Wait;
 use pyo3::exceptions::{PyBaseException, PyRuntimeError, PyStopIteration};
 use pyo3::prelude::*;
@@ -177,7 +178,7 @@ impl Acquisition {
         error: &Any<'py>,
         _traceback: &Any<'py>,
     ) -> PyResult<Any<'py>> {
-        done_unless(kind.py(), self.held.end(kind.py(), ending(kind, error))?)
+        self.held.finish(kind.py(), ending(kind, error))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

@@ -4,7 +4,8 @@
 //! a hand-over. These have the same protocol, but all that ring in one turn of the loop share one.
 
 use crate::core::Core;
-use crate::interpreter::{Exclusive, Strong, call, call_method};
+use crate::interpreter::{Exclusive, Strong, call, call_method, without_collecting};
+use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit, intern};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -45,24 +46,52 @@ impl Bell {
 
     #[inline]
     fn wake(slf: &Bound<'_, Self>) -> PyResult<()> {
-        let (py, core) = (slf.py(), slf.get().core.get());
         let Some((callback, context)) = slf.get().state.with(|(_, sleeper)| sleeper.take()) else {
             return Ok(());
         };
-        let mut store = core.store();
-        store.woken.push([context, callback, slf.clone().into_any().into()]);
-        let is_first = store.woken.len() == 1;
-        drop(store);
-        if is_first {
-            call_method(core.driver.bind(py), intern!(py, "wake_soon"), [])?;
-        }
-        Ok(())
+        wake_soon(
+            slf.get().core.bind(slf.py()),
+            [[context, callback, slf.clone().into_any().into()]],
+        )
     }
 
     #[inline]
     pub fn ring(slf: &Bound<'_, Self>) -> PyResult<()> {
         Self::settle(slf, Status::Rung).map(drop)
     }
+}
+
+/// Has these tasks woken in the next turn of the loop.
+#[inline]
+fn wake_soon(core: &Bound<'_, Core>, tasks: impl IntoIterator<Item = [Strong; 3]>) -> PyResult<()> {
+    let (py, mut store) = (core.py(), core.get().store());
+    let is_arranged = !store.woken.is_empty();
+    store.woken.extend(tasks);
+    drop(store);
+    let (false, Some(event_loop)) = (is_arranged, core.get().event_loop()) else { return Ok(()) };
+    let wake = without_collecting(py, || core.getattr(intern!(py, "wake_tasks")))?;
+    match call_method(event_loop.bind(py), intern!(py, "call_soon"), [&wake]) {
+        // The loop has closed, so they will never run again.
+        Err(error) if error.is_instance_of::<PyRuntimeError>(py) => {
+            let _never_woken = std::mem::take(&mut core.get().store().woken);
+            Ok(())
+        }
+        result => result.map(drop),
+    }
+}
+
+pub fn wake_tasks(core: &Bound<'_, Core>) -> PyResult<()> {
+    let py = core.py();
+    let mut woken = std::mem::take(&mut core.get().store().woken).into_iter();
+    let result = woken.try_for_each(|[context, callback, bell]| {
+        let arguments = [callback.bind(py), bell.bind(py)];
+        call_method(context.bind(py), intern!(py, "run"), arguments).map(drop)
+    });
+    // A task's `KeyboardInterrupt` or `SystemExit` comes through here.
+    if result.is_err() {
+        wake_soon(core, woken)?;
+    }
+    result
 }
 
 #[pymethods]
@@ -104,10 +133,6 @@ impl Bell {
 
     fn done(&self) -> bool {
         self.state.with(|(status, _)| !matches!(status, Status::Silent))
-    }
-
-    fn cancelled(&self) -> bool {
-        self.state.with(|(status, _)| matches!(status, Status::Cancelled(_)))
     }
 
     fn result(&self, py: Python<'_>) -> PyResult<()> {

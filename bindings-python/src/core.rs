@@ -1,6 +1,6 @@
 //! One pool's engine, the objects behind its handles, and the work that awaits its Python driver.
 
-use crate::bell::Bell;
+use crate::bell::{self, Bell};
 use crate::errors::{Raised, raise};
 use crate::interpreter::{Strong, allocate, call, call_method, lock, without_collecting};
 use crate::job::{Job, Work};
@@ -33,6 +33,8 @@ pub enum Attend {
 pub struct Core {
     pub engine: Engine<Waiter>,
     pub driver: Strong,
+    /// The driver's, by name. The collector can clear a dict, and so break a cycle through a hook.
+    pub hooks: Strong<PyDict>,
     pub has_is_broken: bool,
     pub is_async: bool,
     local: PerProcess<Local>,
@@ -104,15 +106,19 @@ impl Core {
         self.local().identify.get()?.1.as_ref()
     }
 
+    /// Which of gevent's "threads" is calling; `None` without gevent.
+    #[inline]
+    pub fn greenlet(&self, py: Python<'_>) -> PyResult<Option<u64>> {
+        let Some((get_ident, None)) = self.local().identify.get() else { return Ok(None) };
+        call(get_ident.bind(py), [])?.extract()
+    }
+
     /// Who is calling; `None` if that is not a task on this async pool's own loop.
     #[inline(always)]
     pub fn borrower(&self, py: Python<'_>, site: Site) -> PyResult<Option<Borrower>> {
         match self.local().identify.get() {
             None => Ok((!self.is_async).then(|| Borrower::thread(site))),
-            Some((get_ident, None)) => {
-                let greenlet = call(get_ident.bind(py), [])?.extract()?;
-                Ok(Some(Borrower::thread(site).known_as(greenlet)))
-            }
+            Some((_, None)) => Ok(self.greenlet(py)?.map(|it| Borrower::thread(site).known_as(it))),
             Some((current_task, Some(event_loop))) if self.is_at_home() => {
                 let task = call(current_task.bind(py), [event_loop.bind(py)])?;
                 let identity = task.as_ptr().addr() as u64;
@@ -171,8 +177,9 @@ impl Core {
         }
         has_chores |= !bells.is_empty();
         if has_chores {
-            self.queue_chores(bells, effects);
+            let has_only_jobs = self.queue_chores(bells, effects);
             let name = match attend {
+                Attend::Now if has_only_jobs => intern!(py, "start_jobs"),
                 Attend::Now => intern!(py, "attend"),
                 Attend::Later => intern!(py, "attend_later"),
             };
@@ -186,14 +193,17 @@ impl Core {
         result
     }
 
-    fn queue_chores(&self, bells: Vec<Strong>, effects: &mut Effects<Waiter>) {
+    /// Returns whether jobs are all that there is to see to, as when a loan needs validating.
+    fn queue_chores(&self, bells: Vec<Strong>, effects: &mut Effects<Waiter>) -> bool {
         effects.drop_spent();
-        let mut store = self.store();
-        store.jobs.extend(effects.jobs.drain(..));
-        store.chores.bells.extend(bells);
-        store.chores.overdue.append(&mut effects.overdue);
-        store.chores.timer_moved |= effects.timer_moved;
-        store.chores.events.append(&mut effects.events);
+        let Store { jobs, chores, .. } = &mut *self.store();
+        jobs.extend(effects.jobs.drain(..));
+        chores.bells.extend(bells);
+        chores.overdue.append(&mut effects.overdue);
+        chores.timer_moved |= effects.timer_moved;
+        chores.events.append(&mut effects.events);
+        let others = chores.bells.len() + chores.overdue.len() + chores.events.len();
+        !jobs.is_empty() && others == 0 && !chores.timer_moved
     }
 
     fn ring(&self, bell: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -215,13 +225,11 @@ impl Core {
 #[pymethods]
 impl Core {
     #[new]
-    #[pyo3(signature = (driver, options, *, validate, is_broken, abort, is_async))]
+    #[pyo3(signature = (driver, options, hooks, *, is_async))]
     fn new(
         driver: Bound<'_, PyAny>,
         options: &Bound<'_, PyDict>,
-        validate: bool,
-        is_broken: bool,
-        abort: bool,
+        hooks: Bound<'_, PyDict>,
         is_async: bool,
     ) -> PyResult<Self> {
         let refuse = |error| raise(options.py(), error);
@@ -230,10 +238,13 @@ impl Core {
             let name = name.cast::<PyString>()?.to_string_lossy();
             with_value(&value, |value| checked.set(&name, value))?.map_err(refuse)?;
         }
-        let hooks = Hooks { validate, is_broken, abort, garbage_collected: true };
+        let [validate, is_broken, abort] =
+            ["validate", "is_broken", "abort"].map(|name| hooks.contains(name).unwrap_or(false));
+        let present = Hooks { validate, is_broken, abort, garbage_collected: true };
         Ok(Self {
-            engine: Engine::new(checked, hooks).map_err(refuse)?,
+            engine: Engine::new(checked, present).map_err(refuse)?,
             driver: driver.into(),
+            hooks: hooks.into(),
             has_is_broken: is_broken,
             is_async,
             local: PerProcess::new(Local::new()),
@@ -291,12 +302,20 @@ impl Core {
         chores
     }
 
-    /// The contents of `Store::woken`, flattened.
-    fn take_woken<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let woken = std::mem::take(&mut self.store().woken);
-        without_collecting(py, || {
-            PyTuple::new(py, woken.as_flattened().iter().map(|object| object.bind(py)))
-        })
+    /// The event loop's callback for the tasks whose bells have rung.
+    fn wake_tasks(slf: &Bound<'_, Self>) -> PyResult<()> {
+        bell::wake_tasks(slf)
+    }
+
+    /// Calls `hook(argument)` on a borrower's thread.
+    fn call_as_hook(&self, hook: &Bound<'_, PyAny>, argument: &Bound<'_, PyAny>) -> PyResult<()> {
+        self.run_hook(hook, argument).map(drop)
+    }
+
+    /// Whether the caller is inside a hook that a borrower is running.
+    #[getter]
+    fn is_caller_a_hook(&self, py: Python<'_>) -> PyResult<bool> {
+        self.is_inside_hook(py)
     }
 
     /// Seconds until `tick` is due; `None` if the timer can stop.
@@ -334,16 +353,6 @@ impl Core {
         self.drive(py, Attend::Now, Engine::retire_all)
     }
 
-    /// `None` if the pool already has its resources.
-    fn open(slf: &Bound<'_, Self>, timeout: Optional<'_, '_>) -> PyResult<Option<Wait>> {
-        let (timeout, waiter) = (timeout.timeout()?, Waiter::default());
-        let opening = slf.get().drive(slf.py(), Attend::Now, |engine, effects| {
-            let ticket = engine.open(timeout, || waiter.clone(), effects)?;
-            Ok(ticket.map(|ticket| Wait::new(slf.clone().into(), waiter, Ok(ticket))))
-        });
-        opening?.map_err(|error| raise(slf.py(), error))
-    }
-
     /// Closes the pool. The wait is for every resource, or only for the destroys under way.
     #[pyo3(signature = (timeout, *, only_destroys = false))]
     fn close(
@@ -365,6 +374,7 @@ impl Core {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.hooks.traverse(&visit)?;
         let store = self.store();
         let identify = self.local().identify.get().into_iter();
         (store.resources.values())

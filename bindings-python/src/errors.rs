@@ -64,6 +64,12 @@ pub fn raise(py: Python<'_>, error: Error) -> PyErr {
     build().map_or_else(|failure| failure, PyErr::from_value)
 }
 
+/// Whether a hook failed by giving an awaitable where nothing can await it.
+pub fn is_misuse(py: Python<'_>, raised: &PyErr) -> bool {
+    let class = errors(py).and_then(|errors| errors.getattr("AwaitableHookError"));
+    class.is_ok_and(|class| raised.is_instance(py, &class))
+}
+
 /// How a scope ended, from the arguments of its `__exit__`.
 #[inline]
 pub fn ending(kind: &Bound<'_, PyAny>, exception: &Bound<'_, PyAny>) -> Ending {

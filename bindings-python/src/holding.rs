@@ -1,11 +1,11 @@
 //! A loan in a caller's hands: the check before it is seen, and each way in which it ends.
 
 use crate::core::{Attend, Core};
+use crate::inspection::{Cleaning, Rejection};
 use crate::interpreter::{Strong, allocate, call_method, finalize};
 use crate::job::{Job, Work};
-use millpond::engine::{Ending, Fault, Loan, Released, Returning, SystemClock, Verdict};
+use millpond::engine::{Ending, Loan, Released, Returning, SystemClock, Verdict};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 
 /// # Safety
@@ -56,25 +56,16 @@ impl Holding {
     // engine is told, since a worker may then let go of them, and the last reference runs `__del__`.
     fn passes(&self, py: Python<'_>, was_waited_for: bool) -> PyResult<bool> {
         let (core, Some(resource)) = (self.core.get(), self.resource(py)) else { return Ok(false) };
-        let verdict = call_method(core.driver.bind(py), intern!(py, "vet"), [&resource]);
+        let rejection = core.vet(&resource, true);
         drop(resource);
-        let (fault, result) = match verdict {
-            Ok(failure) if failure.is_none() => {
-                if was_waited_for {
-                    core.drive(py, Attend::Now, |engine, fx| engine.approve(self.loan, fx))?;
-                }
-                return Ok(true);
-            }
-            Ok(failure) => (self.breakage(&failure), Ok(false)),
-            Err(raised) => (Some(core.fault(raised.value(py))), Err(raised)),
-        };
-        core.drive(py, Attend::Now, |engine, effects| engine.reject(self.loan, fault, effects))?;
-        result
-    }
-
-    /// What `is_broken` raised, unless it only answered `True`.
-    fn breakage(&self, failure: &Bound<'_, PyAny>) -> Option<Fault> {
-        (!failure.is_instance_of::<PyBool>()).then(|| self.core.get().fault(failure))
+        if let Some(Rejection(fault, result)) = rejection {
+            core.drive(py, Attend::Now, |engine, fx| engine.reject(self.loan, fault, fx))?;
+            return result.map(|()| false);
+        }
+        if was_waited_for {
+            core.drive(py, Attend::Now, |engine, fx| engine.approve(self.loan, fx))?;
+        }
+        Ok(true)
     }
 
     /// Ends the loan. If an async `reset` is still running, the result is a coroutine that waits for it.
@@ -100,30 +91,23 @@ impl Holding {
         py: Python<'py>,
         returning: Returning,
     ) -> PyResult<Option<Bound<'py, PyAny>>> {
-        let (core, resets) = (self.core.get(), PyBool::new(py, returning.resets()));
-        let driver = core.driver.bind(py);
+        let core = self.core.get();
         // SAFETY: the resource is returning.
         let resource = unsafe { resource_at(py, returning.handle()) };
-        let answer = call_method(driver, intern!(py, "clean"), [&resource, &resets]);
+        let cleaning = core.clean(&resource, returning.resets());
         drop(resource);
-        let (verdict, result) = match answer {
-            Ok(answer) if answer.is_none() => (Verdict::Sound, Ok(None)),
-            Ok(failed) if failed.is_exact_instance_of::<PyTuple>() => {
-                match failed.extract::<(bool, Bound<'_, PyAny>)>()? {
-                    (true, failure) => (Verdict::ResetFailed(core.fault(&failure)), Ok(None)),
-                    (false, failure) => (Verdict::Broken(self.breakage(&failure)), Ok(None)),
-                }
-            }
-            Ok(pending) => {
-                let job = Job::new(py, self.core.share(py), Work::Reset(returning));
-                let job = allocate(py, job)?;
-                let waiter = call_method(driver, intern!(py, "finish_reset"), [&job, &pending])?;
+        let (verdict, result) = match cleaning {
+            Cleaning::Sound => (Verdict::Sound, Ok(())),
+            Cleaning::Failed(Rejection(verdict, result)) => (verdict, result),
+            Cleaning::Begun(pending) => {
+                let job = allocate(py, Job::new(py, self.core.share(py), Work::Reset(returning)))?;
+                let name = intern!(py, "finish_reset");
+                let waiter = call_method(core.driver.bind(py), name, [&job, &pending])?;
                 return Ok((!waiter.is_none()).then_some(waiter));
             }
-            Err(raised) => (Verdict::ResetFailed(core.fault(raised.value(py))), Err(raised)),
         };
         core.drive(py, Attend::Now, |engine, fx| engine.returned(returning, verdict, fx))?;
-        result
+        result.map(|()| None)
     }
 
     /// Undoes a loan whose resource the caller was never given.

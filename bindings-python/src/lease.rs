@@ -3,13 +3,14 @@
 use crate::acquisition::{Done, done_unless};
 use crate::errors::{ending, raise};
 use crate::holding::Holding;
-use crate::interpreter::{Exclusive, Strong, call, call_method};
-use crate::lender::{Ask, Lender, lend};
+use crate::interpreter::{Exclusive, Strong, call};
+use crate::lender::Lender;
+use crate::parting::Parting;
+use crate::request::{Ask, lend};
 use millpond::Error;
 use millpond::engine::Ending;
 use pyo3::prelude::*;
-use pyo3::types::PyBool;
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -19,7 +20,7 @@ pub struct Held(Exclusive<Option<Holding>>);
 
 impl Held {
     #[inline]
-    fn new(holding: Holding) -> Self {
+    pub fn new(holding: Holding) -> Self {
         Self(Exclusive::new(Some(holding)))
     }
 
@@ -56,6 +57,23 @@ impl Held {
         holding.end(py, ending)
     }
 
+    /// Ends an async pool's loan, and gives a coroutine that waits for its reset. It starts at the
+    /// call, not at the await, so that no cancellation can come in between.
+    #[inline(always)]
+    pub fn finish<'py>(&self, py: Python<'py>, ending: Ending) -> PyResult<Any<'py>> {
+        let Some(holding) = self.0.replace(None) else { return done_unless(py, None) };
+        // An interruption needs no hook, and may be the collector's, which cannot await.
+        let ends_here = holding.core.get().is_at_home()
+            || ending == Ending::Interrupted
+            || !holding.is_current();
+        let pending = if ends_here {
+            holding.end(py, ending)
+        } else {
+            Parting::send_home(py, holding, ending)
+        };
+        done_unless(py, pending?)
+    }
+
     pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {
         self.0.with(|held| held.iter().try_for_each(|holding| holding.traverse(visit)))
     }
@@ -77,7 +95,7 @@ pub fn already_entered(py: Python<'_>) -> PyErr {
 
 fn proxy<'py>(lease: &Any<'py>) -> PyResult<Any<'py>> {
     static MAKE: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
-    call(MAKE.import(lease.py(), "millpond._proxy", "make_proxy")?, [lease])
+    call(MAKE.import(lease.py(), "millpond._proxy", "proxy_for")?, [lease])
 }
 
 /// What `Pool.borrow` returns: a context manager that takes its resource when it is entered.
@@ -178,26 +196,6 @@ impl AsyncLease {
     pub fn new(holding: Holding) -> Self {
         Self(Held::new(holding))
     }
-
-    /// Starts at the call, not at the await, so that no cancellation can come in between.
-    #[inline]
-    fn finish<'py>(slf: &Bound<'py, Self>, discards: bool) -> PyResult<Any<'py>> {
-        let (py, held) = (slf.py(), &slf.get().0);
-        let distant_driver = held.0.with(|holding| {
-            let core = holding.as_ref().filter(|it| it.is_current())?.core.get();
-            (!core.is_at_home()).then(|| core.driver.share(py))
-        });
-        let discards = PyBool::new(py, discards);
-        let pending = match distant_driver {
-            None => Self::_end(slf.get(), py, discards.is_true())?,
-            Some(driver) => {
-                let name = intern!(py, "end_from_afar");
-                Some(call_method(driver.bind(py), name, [slf, &discards])?)
-                    .filter(|it| !it.is_none())
-            }
-        };
-        done_unless(py, pending)
-    }
 }
 
 #[pymethods]
@@ -210,19 +208,13 @@ impl AsyncLease {
 
     /// Returns the resource to the pool. Awaiting it waits for the reset, which cancellation does not
     /// cut short. On a lease that has ended it does nothing.
-    fn release<'py>(slf: &Bound<'py, Self>) -> PyResult<Any<'py>> {
-        Self::finish(slf, false)
+    fn release<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        self.0.finish(py, Ending::Clean)
     }
 
     /// Has the resource destroyed. On a lease that has ended it does nothing.
-    fn discard<'py>(slf: &Bound<'py, Self>) -> PyResult<Any<'py>> {
-        Self::finish(slf, true)
-    }
-
-    /// Ends the lease on this very thread.
-    #[inline]
-    fn _end<'py>(&self, py: Python<'py>, discards: bool) -> PyResult<Option<Any<'py>>> {
-        self.0.end(py, if discards { Ending::Discard } else { Ending::Clean })
+    fn discard<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        self.0.finish(py, Ending::Discard)
     }
 
     /// A stand-in for the resource whose `await close()` releases, and which refuses all use afterwards.
@@ -241,7 +233,7 @@ impl AsyncLease {
         error: &Any<'py>,
         _traceback: &Any<'py>,
     ) -> PyResult<Any<'py>> {
-        done_unless(kind.py(), self.0.end(kind.py(), ending(kind, error))?)
+        self.0.finish(kind.py(), ending(kind, error))
     }
 
     fn __repr__(&self) -> String {

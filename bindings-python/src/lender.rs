@@ -1,47 +1,18 @@
-//! The borrowing methods of pools and singletons, written once for threads and tasks.
+//! The base classes of pools and singletons, which find the core that each call is for.
 
 use crate::acquisition::Acquisition;
-use crate::core::{Attend, Core};
+use crate::core::Core;
 use crate::errors::raise;
-use crate::holding::Holding;
 use crate::interpreter::{Exclusive, Strong, allocate, call_method};
 use crate::lease::{AsyncLease, Lease, Scope};
-use crate::site;
+use crate::request::{Ask, begin_open, lend, resume_open, try_lend};
 use crate::values::Optional;
-use crate::wait::{Wait, Waiter};
-use millpond::engine::{Acquired, Borrower, Outcome, Request, Site, Ticket, Timeout};
+use crate::wait::Wait;
+use millpond::engine::{Borrower, Site};
 use millpond::{Error, ErrorKind};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
-
-/// What one call asks for.
-#[derive(Clone, Copy)]
-pub struct Ask {
-    site: Site,
-    timeout: Timeout,
-    priority: i32,
-}
-
-impl Ask {
-    #[inline(always)]
-    fn new(
-        py: Python<'_>,
-        timeout: Optional<'_, '_>,
-        priority: Optional<'_, '_>,
-    ) -> PyResult<Self> {
-        Ok(Self {
-            site: site::caller(py)?,
-            timeout: timeout.timeout()?,
-            priority: priority.priority()?,
-        })
-    }
-}
-
-pub enum Progress {
-    Lent(Holding),
-    Queued(Wait),
-}
 
 /// Something with a pool behind it. Its `_resolve()` gives the core to use whenever the last one will
 /// not do: at first use, on another event loop, or once it has closed.
@@ -59,14 +30,14 @@ impl Lender {
 }
 
 #[cold]
-fn resolve(lender: &Bound<'_, Lender>) -> PyResult<Strong<Core>> {
+pub fn resolve(lender: &Bound<'_, Lender>) -> PyResult<Strong<Core>> {
     let core = call_method(lender, intern!(lender.py(), "_resolve"), [])?.cast_into::<Core>()?;
     lender.get().core.replace(Some(core.clone().into()));
     Ok(core.into())
 }
 
 #[inline(always)]
-fn approach(lender: &Bound<'_, Lender>, site: Site) -> PyResult<(Strong<Core>, Borrower)> {
+pub fn approach(lender: &Bound<'_, Lender>, site: Site) -> PyResult<(Strong<Core>, Borrower)> {
     let py = lender.py();
     if let Some(core) = lender.get().core.with(|core| core.as_ref().map(|core| core.share(py)))
         && let Some(borrower) = core.get().borrower(py, site)?
@@ -80,125 +51,15 @@ fn approach(lender: &Bound<'_, Lender>, site: Site) -> PyResult<(Strong<Core>, B
 
 /// Succeeds if `core` has closed only because another has taken its place.
 #[cold]
-fn unless_replaced(lender: &Bound<'_, Lender>, core: &Strong<Core>, error: Error) -> PyResult<()> {
+pub fn unless_replaced(
+    lender: &Bound<'_, Lender>,
+    core: &Strong<Core>,
+    error: Error,
+) -> PyResult<()> {
     if error.kind() == ErrorKind::PoolClosed && !resolve(lender)?.is(&**core) {
         return Ok(());
     }
     Err(raise(lender.py(), error))
-}
-
-/// Gets a resource, or a place in the queue.
-#[inline(always)]
-pub fn request(
-    lender: &Bound<'_, Lender>,
-    ask: &Ask,
-    resume: Option<Ticket>,
-) -> PyResult<Progress> {
-    let py = lender.py();
-    loop {
-        let (core, borrower) = approach(lender, ask.site)?;
-        let progress = match core.get().engine.claim(&borrower) {
-            Some(loan) => Some(Progress::Lent(Holding::new(core, loan))),
-            None => {
-                let request =
-                    Request { borrower, timeout: ask.timeout, priority: ask.priority, resume };
-                ask_ledger(lender, core, &request)?
-            }
-        };
-        match progress {
-            Some(Progress::Lent(unseen)) => {
-                if let Some(holding) = unseen.vet(py, false)? {
-                    return Ok(Progress::Lent(holding));
-                }
-            }
-            Some(queued) => return Ok(queued),
-            None => {}
-        }
-    }
-}
-
-/// `None` means that the caller should ask again.
-#[inline(never)]
-fn ask_ledger(
-    lender: &Bound<'_, Lender>,
-    core: Strong<Core>,
-    request: &Request,
-) -> PyResult<Option<Progress>> {
-    let (py, mut mailbox) = (lender.py(), None);
-    let progress = core.get().drive(py, Attend::Now, |engine, effects| {
-        let name = || mailbox.insert(Waiter::default()).clone();
-        Ok(match engine.acquire(request, name, effects)? {
-            Acquired::Lent(loan) => Progress::Lent(Holding::new(core.share(py), loan)),
-            Acquired::Queued(ticket) => {
-                let mailbox = mailbox.take().expect("named when queued");
-                Progress::Queued(Wait::new(core.share(py), mailbox, Ok(ticket)))
-            }
-        })
-    })?;
-    progress.map(Some).or_else(|error| unless_replaced(lender, &core, error).map(|()| None))
-}
-
-/// Carries on from the outcome of a wait.
-pub fn resume(
-    lender: &Bound<'_, Lender>,
-    ask: &Ask,
-    wait: Wait,
-    outcome: Outcome,
-) -> PyResult<Progress> {
-    let py = lender.py();
-    match outcome {
-        Outcome::Lent(loan) => {
-            if let Some(holding) = Holding::new(wait.core.share(py), loan).vet(py, true)? {
-                return Ok(Progress::Lent(holding));
-            }
-        }
-        Outcome::Failed(error) => unless_replaced(lender, &wait.core, error)?,
-        other => unreachable!("acquire ended with {other:?}"),
-    }
-    request(lender, ask, wait.ticket)
-}
-
-/// Blocks until there is a resource.
-#[inline(always)]
-pub fn lend(lender: &Bound<'_, Lender>, ask: &Ask) -> PyResult<Holding> {
-    match request(lender, ask, None)? {
-        Progress::Lent(holding) => Ok(holding),
-        Progress::Queued(wait) => wait_for(lender, ask, wait),
-    }
-}
-
-#[inline(never)]
-fn wait_for(lender: &Bound<'_, Lender>, ask: &Ask, mut wait: Wait) -> PyResult<Holding> {
-    loop {
-        let outcome = wait.block(lender.py())?;
-        match resume(lender, ask, wait, outcome)? {
-            Progress::Lent(holding) => return Ok(holding),
-            Progress::Queued(again) => wait = again,
-        }
-    }
-}
-
-fn try_lend(lender: &Bound<'_, Lender>) -> PyResult<Option<Holding>> {
-    let (py, site) = (lender.py(), site::caller(lender.py())?);
-    loop {
-        let (core, borrower) = approach(lender, site)?;
-        let found = core.get().drive(py, Attend::Now, |engine, effects| {
-            let loan = match engine.claim(&borrower) {
-                None => engine.try_acquire(&borrower, effects)?,
-                claimed => claimed,
-            };
-            Ok(loan.map(|loan| Holding::new(core.share(py), loan)))
-        })?;
-        match found {
-            Ok(None) => return Ok(None),
-            Ok(Some(unseen)) => {
-                if let Some(holding) = unseen.vet(py, false)? {
-                    return Ok(Some(holding));
-                }
-            }
-            Err(error) => unless_replaced(lender, &core, error)?,
-        }
-    }
 }
 
 /// Lends to threads.
@@ -254,6 +115,16 @@ impl ThreadLender {
     fn try_acquire<'py>(slf: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, Lease>>> {
         try_lend(slf.as_super())?.map(|it| allocate(slf.py(), Lease::new(it))).transpose()
     }
+
+    /// Waits for `min_size` resources, at least one, or fails with the factory's error.
+    #[pyo3(signature = (timeout = Optional::OMITTED), text_signature = "($self, timeout=...)")]
+    fn open(slf: &Bound<'_, Self>, timeout: Optional<'_, '_>) -> PyResult<()> {
+        let mut opening = begin_open(slf.as_super(), timeout.timeout()?)?;
+        while let Some(wait) = opening {
+            opening = resume_open(slf.as_super(), &wait)?;
+        }
+        Ok(())
+    }
 }
 
 /// Lends to asyncio tasks.
@@ -306,5 +177,13 @@ impl TaskLender {
     /// It never waits, so it is not awaited.
     fn try_acquire<'py>(slf: &Bound<'py, Self>) -> PyResult<Option<Bound<'py, AsyncLease>>> {
         try_lend(slf.as_super())?.map(|it| allocate(slf.py(), AsyncLease::new(it))).transpose()
+    }
+
+    fn _begin_open(slf: &Bound<'_, Self>, timeout: Optional<'_, '_>) -> PyResult<Option<Wait>> {
+        begin_open(slf.as_super(), timeout.timeout()?)
+    }
+
+    fn _resume_open(slf: &Bound<'_, Self>, wait: &Wait) -> PyResult<Option<Wait>> {
+        resume_open(slf.as_super(), wait)
     }
 }

@@ -1,6 +1,6 @@
 //! `millpond._native`: the engine, the queueing of callers, and the calls that a borrower makes.
 //!
-//! The Python package around it runs the hooks and keeps time. No lock here is held while Python
+//! The Python package around it runs the jobs and keeps time. No lock here is held while Python
 //! code runs, and Python code runs beneath a Rust frame only through [`interpreter`].
 
 mod acquisition;
@@ -8,11 +8,14 @@ mod bell;
 mod core;
 mod errors;
 mod holding;
+mod inspection;
 mod interpreter;
 mod job;
 mod lease;
 mod lender;
+mod parting;
 mod records;
+mod request;
 mod site;
 mod values;
 mod wait;
@@ -28,6 +31,7 @@ mod _native {
         job::Job,
         lease::{AsyncLease, Lease, Scope},
         lender::{Lender, TaskLender, ThreadLender},
+        parting::Parting,
         wait::Wait,
     };
 

@@ -39,6 +39,7 @@ pub fn stats(py: Python<'_>, it: Stats) -> PyResult<Bound<'_, PyTuple>> {
         it.breaker_open,
         it.min_size,
         it.max_size,
+        it.max_idle,
         it.acquired,
         it.waited,
         it.wait_time.as_secs_f64(),

@@ -69,6 +69,11 @@ impl Wait {
         self.mailbox.0.with(|it| it.outcome.take().inspect(|_| it.is_closed = true))
     }
 
+    /// `None` is no limit.
+    pub fn time_left(&self) -> Option<Duration> {
+        self.ticket?.deadline().after(SystemClock.now())
+    }
+
     fn new_bell<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let driver = self.core.get().driver.bind(py);
         Ok(self.listen(call_method(driver, intern!(py, "new_bell"), [])?))
@@ -127,17 +132,17 @@ impl Wait {
 
 #[pymethods]
 impl Wait {
-    /// A future to await; `None` once `result` will not block.
+    /// A future to await; `None` once the outcome has come.
     fn future<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         self.new_bell(py)
     }
 
-    /// Blocks until an `open` or a `close` is over, and gives the report of the latter.
-    fn result(&self, py: Python<'_>) -> PyResult<Option<(usize, Vec<ResourceRow>)>> {
+    /// Blocks until a `close` is over, and gives its report.
+    fn report(&self, py: Python<'_>) -> PyResult<(usize, Vec<ResourceRow>)> {
         match self.block(py)? {
-            Outcome::Closed(report) => Ok(Some(records::close_report(*report))),
+            Outcome::Closed(report) => Ok(records::close_report(*report)),
             Outcome::Failed(error) => Err(raise(py, error)),
-            Outcome::Opened | Outcome::Lent(_) => Ok(None),
+            other => unreachable!("close ended with {other:?}"),
         }
     }
 

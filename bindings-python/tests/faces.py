@@ -18,6 +18,14 @@ def eventually(condition, describe=lambda: "the condition never held"):
         time.sleep(0.002)
 
 
+async def until(condition):
+    async def poll():
+        while not condition():
+            await asyncio.sleep(0.001)
+
+    await asyncio.wait_for(poll(), PATIENCE)
+
+
 def in_thread(function, *args, **kwargs):
     future = Future()
 

@@ -5,19 +5,11 @@ import threading
 from contextlib import closing
 
 import pytest
-from faces import PATIENCE, Tasks, eventually
+from faces import PATIENCE, Tasks, eventually, in_thread, until
 from fakes import run_program
 
 import millpond
 from millpond import AsyncPool
-
-
-async def until(condition):
-    async def poll():
-        while not condition():
-            await asyncio.sleep(0.001)
-
-    await asyncio.wait_for(poll(), PATIENCE)
 
 
 @pytest.mark.parametrize("cancels_first", [False, True])
@@ -87,47 +79,6 @@ def test_each_of_a_crowd_is_either_served_or_cancelled(factory):
     asyncio.run(main())
     assert 1000 < len(served) < 10_000
     factory.assert_whole()
-
-
-def test_cancelling_a_release_does_not_cut_its_reset_short(factory):
-    async def main():
-        go_on, resets = asyncio.Event(), []
-
-        async def reset(resource):
-            await go_on.wait()
-            resets.append(resource.number)
-
-        async with AsyncPool(**factory.hooks, reset=reset, max_size=1) as pool:
-            asyncio.create_task((await pool.acquire()).release()).cancel()
-            await asyncio.sleep(0.01)
-            assert pool.try_acquire() is None
-            go_on.set()
-            async with pool.borrow() as resource:
-                assert (resource.number, resets) == (1, [1])
-
-    asyncio.run(main())
-
-
-@pytest.mark.parametrize("hook", ["create", "validate", "reset", "destroy"])
-def test_an_overdue_hook_is_cancelled(factory, hook):
-    cancelled, hooks = [], factory.hooks
-
-    async def hang_once(*args):
-        if not cancelled:
-            try:
-                await asyncio.Event().wait()
-            finally:
-                cancelled.append(hook)
-        return hooks.get(hook, id)(*args)
-
-    async def main():
-        limits = {"hook_timeout": 0.05, "create_timeout": 0.05, "validate_after": 0, "max_uses": 2}
-        async with AsyncPool(**{**hooks, hook: hang_once}, max_size=1, **limits) as pool:
-            for _ in range(3):
-                await (await pool.acquire()).release()
-            assert (cancelled, pool.stats().stuck) == ([hook], 0)
-
-    asyncio.run(main())
 
 
 def test_acquire_works_wherever_a_coroutine_does(factory):
@@ -327,20 +278,36 @@ def test_other_threads_may_release_and_resize(factory):
     home.stop()
 
 
-def test_an_async_listener_is_awaited(caplog):
-    kinds = []
+@pytest.mark.parametrize("error", [None, KeyError()])
+@pytest.mark.parametrize("form", ["lease", "borrow"])
+def test_a_block_left_on_another_loop_is_reset_at_home(factory, form, error):
+    async def reset(_):
+        await asyncio.sleep(0.01)
+        loops.append(asyncio.get_running_loop())
 
-    async def listen(event):
-        kinds.append(event.kind)
-        raise LookupError
+    async def leave():
+        await scope.__aexit__(error and type(error), error, None)
 
-    async def main():
-        async with AsyncPool(object, None, on_event=listen) as pool:
-            await pool.open()
-        await until(lambda: kinds == ["create", "destroy"])
+    home, loops = Tasks(), []
+    pool = AsyncPool(**factory.hooks, reset=reset)
+    scope = home.call(pool.acquire) if form == "lease" else pool.borrow()
+    home.call(scope.__aenter__)
+    asyncio.run(leave())
+    assert loops == [home.loop]
+    assert home.scope(pool).number == 1
+    home.stop()
 
-    asyncio.run(main())
-    assert caplog.text.count("on_event failed") == 2
+
+def test_a_release_does_not_wait_for_a_loop_that_is_not_running(factory):
+    pool = AsyncPool(**factory.hooks, max_size=1)
+    with closing(asyncio.new_event_loop()) as loop:
+        lease = loop.run_until_complete(pool.acquire())
+        in_thread(lambda: asyncio.run(lease.release())).result(PATIENCE)
+        with pytest.raises(millpond.StaleLeaseError):
+            _ = lease.resource
+        loop.run_until_complete(loop.run_until_complete(pool.acquire()).release())
+        loop.run_until_complete(pool.close())
+    assert factory.made == factory.destroyed == [1]
 
 
 def test_a_child_forked_from_a_task_has_a_pool_of_its_own():
@@ -364,39 +331,3 @@ def test_a_child_forked_from_a_task_has_a_pool_of_its_own():
         asyncio.run(main())
     """)
     assert said.split() == ["True", "True"]
-
-
-@pytest.mark.parametrize("closes", [True, False])
-def test_an_async_listener_hears_the_last_events(closes):
-    heard = []
-
-    async def listen(event):
-        for _ in range(20):
-            await asyncio.sleep(0)
-        heard.append(event.kind)
-
-    pool = AsyncPool(object, None, on_event=listen)
-
-    async def main():
-        await (await pool.acquire()).release()
-        if closes:
-            await pool.close()
-            assert heard == ["create", "destroy"]
-
-    asyncio.run(main())
-    assert heard[-1:] == ["destroy"]
-
-
-def test_a_listener_that_has_not_begun_as_the_loop_ends_still_runs():
-    heard = []
-
-    async def listen(event):
-        heard.append(event.kind)
-
-    pool = AsyncPool(object, None, on_event=listen)
-
-    async def main():
-        await (await pool.acquire()).discard()
-
-    asyncio.run(main())
-    assert heard == ["create", "destroy"]

@@ -144,3 +144,15 @@ def test_an_empty_pool_holds_no_thread():
             assert time.monotonic() < deadline
             time.sleep(0.02)
     """)
+
+
+def test_a_pool_whose_hooks_are_its_own_methods_is_freed(face):
+    class Own(face.Pool):
+        def __init__(self):
+            super().__init__(object, None, reset=self.check, is_broken=self.check)
+
+        def check(self, _):
+            pass
+
+    face.scope(Own())
+    eventually(lambda: gc.collect() >= 0 and not any(type(it) is Own for it in gc.get_objects()))

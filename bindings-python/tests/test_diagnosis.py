@@ -53,7 +53,7 @@ def test_each_loan_has_its_own_site():
 
 
 def test_stats_and_snapshots_name_their_fields_rightly(face, factory):
-    pool = face.Pool(**factory.hooks, max_size=7)
+    pool = face.Pool(**factory.hooks, max_size=7, max_idle=6)
     leases = [face.call(pool.acquire) for _ in range(6)]
     for lease in leases[:2]:
         face.call(lease.release)
@@ -70,6 +70,7 @@ def test_stats_and_snapshots_name_their_fields_rightly(face, factory):
         in_use=3,
         min_size=4,
         max_size=7,
+        max_idle=6,
         acquired=9,
         waited=6,
         created=6,

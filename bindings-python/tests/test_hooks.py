@@ -68,13 +68,15 @@ def test_an_interrupted_body_discards_its_resource(face, factory, error, is_kept
     [
         ("reset", False, False),
         ("reset", 0, True),
+        ("is_broken", "yes", False),
+        ("is_broken", 0, True),
         ("validate", None, True),
         ("validate", "yes", True),
         ("validate", 0, False),
     ],
 )
 def test_what_a_hook_answers(face, factory, hook, answer, is_kept):
-    answers = {hook: lambda resource: answer if resource.number == 1 and used else True}
+    answers = {hook: lambda resource: answer if resource.number == 1 and used else None}
     used = False
     pool = face.Pool(**factory.hooks, **answers, validate_after=0)
     lease = face.call(pool.acquire)
@@ -186,6 +188,28 @@ def test_a_hook_on_the_borrowers_thread_does_not_wait_for_itself_either(hook):
     pool = millpond.Pool(object, None, **{hook: lambda _: reports.append(pool.close(timeout=None))})
     in_thread(lambda: pool.acquire().release()).result(PATIENCE)
     assert (reports[0].outstanding, pool.close().outstanding) == (1, 0)
+
+
+@pytest.mark.parametrize("hook", ["reset", "is_broken"])
+def test_an_error_from_a_borrowers_hook_keeps_its_traceback(face, factory, hook):
+    def fail(resource):
+        if resource.number == 1:
+            raise LookupError
+
+    face.scope(face.Pool(**factory.hooks, **{hook: fail}))
+    eventually(lambda: factory.told("hook_failure"))
+    assert factory.told("hook_failure")[0].error.__traceback__.tb_frame.f_code is fail.__code__
+
+
+def test_a_listener_on_the_borrowers_thread_does_not_wait_for_itself():
+    def close(event):
+        if event.kind == "hook_failure":
+            reports.append(pool.close(timeout=None))
+
+    pool, reports = millpond.Pool(object, None, reset=lambda _: False, on_event=close), []
+    with pool.borrow():
+        in_thread(lambda: pool.acquire().release()).result(PATIENCE)
+    assert reports[0].outstanding >= 1
 
 
 def test_a_hook_that_closes_another_pool_waits_for_it(factory):

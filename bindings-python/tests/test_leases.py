@@ -5,6 +5,7 @@ import socket
 import sqlite3
 from contextlib import ExitStack, closing
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from faces import eventually
@@ -161,6 +162,14 @@ def test_an_async_proxy_never_gives_out_its_resource():
             assert pool.stats().idle == 1
 
     asyncio.run(main())
+
+
+def test_a_lease_of_ones_own_can_have_a_proxy():
+    released = []
+    proxy = millpond.proxy_for(SimpleNamespace(resource=[7], release=lambda: released.append(1)))
+    assert (proxy.index(7), len(proxy)) == (0, 1)
+    proxy.close()
+    assert released == [1]
 
 
 def test_borrow_takes_nothing_until_it_is_entered(factory):

@@ -70,3 +70,25 @@ def test_replace_moves_the_waiters_and_drains_the_old_pool(face, factory):
     face.call(held.release)
     assert face.call(old.close).outstanding == 0
     factory.assert_whole()
+
+
+def test_replace_moves_a_waiting_open(face, factory):
+    singleton, is_over = face.singleton, threading.Event()
+    singleton.replace(lambda: face.after(is_over.is_set, object), None)
+    opening = face.start(singleton.open)
+    eventually(lambda: singleton.stats().creating == 1)
+    singleton.replace(**factory.hooks, min_size=2)
+    opening.result(PATIENCE)
+    assert singleton.stats().idle == 2
+    is_over.set()
+
+
+def test_a_moved_open_keeps_its_deadline(face):
+    singleton, is_over = face.singleton, threading.Event()
+    hung = {"create": lambda: face.after(is_over.is_set, object), "destroy": None}
+    singleton.replace(**hung, acquire_timeout=0.5)
+    opening = face.start(singleton.open)
+    eventually(lambda: singleton.stats().creating == 1)
+    singleton.replace(**hung, acquire_timeout=None, name="new")
+    assert isinstance(opening.exception(PATIENCE), millpond.AcquireTimeoutError)
+    is_over.set()

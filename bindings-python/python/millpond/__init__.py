@@ -25,6 +25,7 @@ from ._native import AsyncLease, Lease
 from ._options import Duration, Options, Timeout
 from ._pool import Pool
 from ._protocols import AsyncLeaseProtocol, AsyncPoolProtocol, LeaseProtocol, PoolProtocol
+from ._proxy import proxy_for
 from ._records import CloseReport, Event, Holder, ResourceInfo, Stats
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ __all__ = [
     "configure",
     "get_pool",
     "open",
+    "proxy_for",
     "replace",
     "resize",
     "retire_all",

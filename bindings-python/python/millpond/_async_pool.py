@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from ._errors import ConfigError
 from ._face import PoolFace
-from ._loops import running_loop
+from ._loops import running_loop, settled
 from ._native import Core, TaskLender
 from ._options import REQUIRED, Timeout
 from ._records import CloseReport, report_from
 from ._singleton import swap_lock
-from ._task_driver import TaskDriver, finish
+from ._task_driver import TaskDriver
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -23,7 +23,15 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
+class AsyncLender(TaskLender[T]):
+    async def open(self, timeout: Timeout = ...) -> None:
+        """Waits for `min_size` resources, at least one, or fails with the factory's error."""
+        wait = self._begin_open(timeout)
+        while wait is not None:
+            wait = self._resume_open(await settled(wait))
+
+
+class AsyncPool(AsyncLender[T], PoolFace, Generic[T]):
     """A pool for asyncio tasks, with the arguments of `Pool`. It starts nothing until it is used.
 
     Hooks run on the event loop, and any but `is_broken` may return an awaitable. The pool belongs
@@ -89,11 +97,6 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
         self._is_closed = True
         super()._begin_close()
 
-    async def open(self, timeout: Timeout = ...) -> None:
-        """Waits for `min_size` resources, at least one, or fails with the factory's error."""
-        if wait := self._resolve().open(timeout):
-            await finish(wait)
-
     def resize(self, max_size: int | None = None, min_size: int | None = None) -> None:
         """Changes the sizes that are given. A pool that is now too big shrinks as loans return."""
         driver = self._driver
@@ -119,7 +122,7 @@ class AsyncPool(TaskLender[T], PoolFace, Generic[T]):
         # A hook would wait for itself.
         wait = driver.core.close(0 if driver.is_caller_a_hook else timeout)
         self._is_closed = True
-        report = report_from(await finish(wait))
+        report = report_from((await settled(wait)).report())
         if report.outstanding == 0:
             await driver.await_listeners()
         return report

@@ -41,10 +41,6 @@ class ThreadSingleton(ThreadLender[Any], Singleton[Pool[Any]]):
         """
         return self._replace(Pool(create, destroy, **options))
 
-    def open(self, timeout: Timeout = ...) -> None:
-        """Waits for `min_size` resources, at least one, or fails with the factory's error."""
-        self.get_pool().open(timeout)
-
     def close(self, timeout: Timeout = ...) -> CloseReport:
         """As `Pool.close`. The singleton can then be configured again."""
         return self.get_pool().close(timeout)

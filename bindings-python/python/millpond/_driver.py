@@ -1,7 +1,8 @@
 """What the threaded and asyncio drivers share: the hooks, and what their results mean.
 
-The native core queues the engine's jobs and chores, then calls `attend`. It also calls `new_bell`,
-`vet` and `clean` on a borrower's behalf.
+The native core queues the engine's jobs and chores, then calls `attend`, or for jobs alone
+`start_jobs`. It runs `is_broken` and `reset` itself, and calls `new_bell` and `interpret` on a
+borrower's behalf.
 """
 
 from __future__ import annotations
@@ -10,7 +11,8 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from inspect import isawaitable, iscoroutinefunction
-from typing import Any, ClassVar, Literal
+from operator import methodcaller
+from typing import Any, ClassVar
 
 from ._errors import AwaitableHookError
 from ._native import Core, Job, bad_hook
@@ -19,11 +21,8 @@ from ._records import Event, event_from
 logger = logging.getLogger("millpond")
 
 Hook = Callable[..., Any]
-Failure = BaseException | Literal[True] | None
 
-
-def roll_back(resource: Any) -> object:
-    return resource.rollback()
+roll_back = methodcaller("rollback")
 
 
 def refuse_awaitable(name: str, result: object = None) -> AwaitableHookError:
@@ -48,18 +47,15 @@ class Driver(ABC):
             if iscoroutinefunction(hook) and (name == "is_broken" or not self.is_async):
                 raise refuse_awaitable(name)
             self.hooks[name] = hook
-        self.core = Core(
-            self,
-            options,
-            validate="validate" in self.hooks,
-            is_broken="is_broken" in self.hooks,
-            abort="abort" in self.hooks,
-            is_async=self.is_async,
-        )
+        self.core = Core(self, options, self.hooks, is_async=self.is_async)
 
     @abstractmethod
     def attend(self) -> None:
         """Sees to the core's jobs and chores."""
+
+    @abstractmethod
+    def start_jobs(self) -> None:
+        """Sees to the core's jobs."""
 
     @abstractmethod
     def attend_later(self) -> None:
@@ -70,17 +66,18 @@ class Driver(ABC):
         self.attend_later()
 
     def call(self, job: Job) -> object:
-        if job.hook == "create":
-            return self.hooks["create"]()
-        hook = self.hooks.get(job.hook)
-        return None if hook is None else hook(job.resource)
+        hook = self.hooks.get(name := job.hook)
+        if hook is None:
+            return None
+        return hook() if name == "create" else hook(job.resource)
 
     def conclude(self, job: Job, result: Any) -> None:
         """Reports a hook that returned `result`."""
-        if job.hook == "create":
+        name = job.hook
+        if name == "create":
             job.created(result, self._has_reset(result))
-        elif (job.hook == "reset" and result is False) or (
-            job.hook == "validate" and result is not None and not result
+        elif (name == "reset" and result is False) or (
+            name == "validate" and result is not None and not result
         ):
             job.failed(None)
         else:
@@ -95,39 +92,13 @@ class Driver(ABC):
             # The resource exists, and must reach the pool to be destroyed.
             return False
 
-    def vet(self, resource: object) -> Failure:
-        """`True` if `is_broken` says so, or what it raised."""
-        try:
-            answer = self.hooks["is_broken"](resource)
-            if answer is False or answer is None:
-                return None
-            if not isawaitable(answer):
-                return True if answer else None
-        except Exception as error:
-            return error
-        raise refuse_awaitable("is_broken", answer)
-
-    def clean(
-        self, resource: object, resets: bool
-    ) -> tuple[bool, Failure] | Awaitable[object] | None:
-        """Checks and resets a returning resource.
-
-        Gives `None` if it is sound, an awaitable if its reset has only begun, and otherwise whether
-        it was the reset that failed, and how.
-        """
-        try:
-            failure = self.vet(resource) if "is_broken" in self.hooks else None
-        except AwaitableHookError as error:
-            return False, error
-        if failure is not None:
-            return False, failure
-        try:
-            result = self.hooks["reset"](resource) if resets else None
-        except Exception as error:
-            return True, error
-        if result is None or result is True or not isawaitable(result):
-            return (True, None) if result is False else None
-        return result if self.is_async else (True, refuse_awaitable("reset", result))
+    def interpret(self, name: str, answer: object) -> bool | Awaitable[object]:
+        """What `is_broken` or `reset` means by an answer that is neither `None` nor a `bool`."""
+        if not isawaitable(answer):
+            return name == "reset" or bool(answer)
+        if name == "reset" and self.is_async:
+            return answer
+        raise refuse_awaitable(name, answer)
 
     def tell(self, rows: list[Any]) -> None:
         listener = self.hooks.get("on_event", self.log)

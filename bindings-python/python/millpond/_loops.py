@@ -1,14 +1,16 @@
-"""What an async pool needs to know about event loops: who is running, and when they shut down."""
+"""What an async pool needs of event loops: who is running, a wait, and word of their shutdown."""
 
 from __future__ import annotations
 
 import asyncio
 import sys
 import weakref
-from asyncio import AbstractEventLoop
+from asyncio import AbstractEventLoop, Future
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from typing import Protocol
+
+from ._native import Wait
 
 current_task: Callable[[AbstractEventLoop], object]
 if sys.version_info >= (3, 12):
@@ -17,9 +19,23 @@ else:
     # Here the public function is this very lookup, wrapped in Python code that triples its cost.
     current_task = vars(asyncio.tasks)["_current_tasks"].get
 
+running_loop: Callable[[], AbstractEventLoop | None] = asyncio._get_running_loop
 
-def running_loop() -> AbstractEventLoop | None:
-    return asyncio._get_running_loop()
+
+def ring(bell: Future[None] | None) -> None:
+    if bell is not None and not bell.done() and not bell.get_loop().is_closed():
+        bell.set_result(None)
+
+
+async def settled(wait: Wait) -> Wait:
+    """Gives `wait` back once its outcome has come."""
+    try:
+        while future := wait.future():
+            await future
+    except BaseException:
+        wait.cancel()
+        raise
+    return wait
 
 
 class Tenant(Protocol):

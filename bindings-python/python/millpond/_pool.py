@@ -45,14 +45,6 @@ class Pool(ThreadLender[T], PoolFace, Generic[T]):
         self._driver.notice_greenlets()
         return self._driver.core
 
-    def open(self, timeout: Timeout = ...) -> None:
-        """Waits for `min_size` resources, at least one, or fails with the factory's error."""
-        if wait := self._driver.core.open(timeout):
-            try:
-                wait.result()
-            finally:
-                wait.cancel()
-
     def resize(self, max_size: int | None = None, min_size: int | None = None) -> None:
         """Changes the sizes that are given. A pool that is now too big shrinks as loans return."""
         self._driver.core.resize(max_size, min_size)

@@ -6,12 +6,12 @@ import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from inspect import isawaitable, iscoroutine, isfunction, isroutine
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from ._errors import StaleLeaseError, is_interruption
-from ._native import AsyncLease, Lease
+from ._protocols import AsyncLeaseProtocol, LeaseProtocol
 
-AnyLease = Lease[Any] | AsyncLease[Any]
+T = TypeVar("T")
 
 SPECIAL_METHODS = (
     *("__enter__", "__exit__", "__aenter__", "__aexit__", "__call__", "__bool__", "__len__"),
@@ -23,7 +23,7 @@ SPECIAL_METHODS = (
 
 class Proxy:
     __slots__ = ("__weakref__", "_millpond_interrupted", "_millpond_lease")
-    _millpond_lease: AnyLease
+    _millpond_lease: LeaseProtocol[Any] | AsyncLeaseProtocol[Any]
     _millpond_interrupted: bool
 
     def close(self) -> object:
@@ -131,9 +131,10 @@ def class_for(kind: type) -> type[Proxy]:
     return type(f"{kind.__name__}Proxy", (Proxy,), members)
 
 
-def make_proxy(lease: AnyLease) -> Proxy:
+def proxy_for(lease: LeaseProtocol[T] | AsyncLeaseProtocol[T]) -> T:
+    """What `lease.proxy()` gives, for a lease class of your own, such as a fake or a wrapper."""
     kind = type(lease.resource)
     proxy = (_classes.get(kind) or _classes.setdefault(kind, class_for(kind)))()
     object.__setattr__(proxy, "_millpond_lease", lease)
     object.__setattr__(proxy, "_millpond_interrupted", False)
-    return proxy
+    return cast(T, proxy)

@@ -17,6 +17,7 @@ class Stats(NamedTuple):
     breaker_open: bool = False
     min_size: int = 0
     max_size: int = 0
+    max_idle: int = 0
     acquired: int = 0
     waited: int = 0
     wait_time: float = 0.0

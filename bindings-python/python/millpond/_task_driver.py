@@ -5,17 +5,19 @@ from __future__ import annotations
 import asyncio
 import sys
 import weakref
-from asyncio import AbstractEventLoop, CancelledError, Future, Task
+from asyncio import AbstractEventLoop, CancelledError, Task
 from collections.abc import Awaitable, Coroutine, Mapping
 from contextlib import suppress
 from contextvars import Context
+from functools import partial
 from inspect import CORO_CREATED, getcoroutinestate, isawaitable, iscoroutine
 from typing import Any
 
 from ._driver import Driver
+from ._eager import start_later
 from ._errors import ConfigError
-from ._loops import current_task, on_shutdown, running_loop
-from ._native import AsyncLease, Job, Wait
+from ._loops import current_task, on_shutdown, ring, running_loop, settled
+from ._native import Job, Parting
 from ._records import Event
 from ._tenancy import Tenancy
 
@@ -24,20 +26,6 @@ PATIENCE = 0.5
 
 _inherited: list[Tenancy] = []
 """What a forked child must never free, since the tasks in it hold the parent's resources."""
-
-
-def ring(bell: Future[None] | None) -> None:
-    if bell is not None and not bell.done() and not bell.get_loop().is_closed():
-        bell.set_result(None)
-
-
-async def finish(wait: Wait) -> Any:
-    try:
-        while future := wait.future():
-            await future
-        return wait.result()
-    finally:
-        wait.cancel()
 
 
 async def until(future: Awaitable[object]) -> None:
@@ -69,7 +57,7 @@ class TaskDriver(Driver):
     @property
     def is_caller_a_hook(self) -> bool:
         tenancy = self._tenancy
-        return tenancy is not None and asyncio.current_task() in tenancy.tasks
+        return tenancy is not None and tenancy.is_caller_its_own
 
     def enter(self, loop: AbstractEventLoop) -> None:
         """Makes sure that the running `loop` is this driver's, taking it if there is no other."""
@@ -77,9 +65,9 @@ class TaskDriver(Driver):
         tenancy = self._tenancy
         if tenancy is None:
             _inherited.extend(self._tenancies.copy().values())
-            tenancy = self._tenancies.setdefault(core.epoch, Tenancy(loop, core.epoch))
+            tenancy = self._tenancies.setdefault(core.epoch, Tenancy(loop))
             if tenancy.loop is loop:
-                self.new_bell, self._call_soon = loop.create_future, loop.call_soon
+                self.new_bell = loop.create_future
                 core.identify_by(current_task, loop)
                 on_shutdown(loop, self)
         elif tenancy.loop.is_closed():
@@ -96,11 +84,11 @@ class TaskDriver(Driver):
         """Closes the core of a loop that has gone, and destroys what is left on this one."""
         self._has_left = True
         self.core.set_home(False)
-        self._tenancies[old.epoch] = Tenancy(loop, old.epoch)
+        self._tenancies[self.core.epoch] = Tenancy(loop)
         self.new_bell = loop.create_future
         on_shutdown(loop, self)
         self.core.begin_close()
-        for job in filter(None, old.tasks.values()):
+        for job in list(old.jobs):
             job.failed(CancelledError("its event loop closed"))
         self.attend()
 
@@ -111,9 +99,9 @@ class TaskDriver(Driver):
             return
         self._has_left = True
         self.core.set_home(False)
-        await finish(self.core.close(PATIENCE, only_destroys=True))
+        await settled(self.core.close(PATIENCE, only_destroys=True))
         await self.await_listeners()
-        for task in list(tenancy.tasks):
+        for task in tenancy.tasks:
             task.cancel()
         await asyncio.sleep(0)
 
@@ -130,14 +118,22 @@ class TaskDriver(Driver):
         bells, overdue, timer_moved, events = self.core.take_chores()
         for bell in bells:
             ring(bell)
-        for task, releaser in filter(None, map(tenancy.by_slot.get, overdue)):
-            task.cancel()
-            ring(releaser)
-        while job := self.core.next_job():
-            self._start_job(tenancy, job)
+        for slot in overdue:
+            tenancy.cancel(slot)
         if timer_moved:
             self._move_timer(tenancy)
         self.tell(events)
+        self.start_jobs()
+
+    def start_jobs(self) -> None:
+        core = self.core
+        tenancy = self._tenancies.get(core.epoch)
+        if tenancy is None or tenancy.loop is not running_loop():
+            self.attend()
+            return
+        while job := core.next_job():
+            # Only a validation is likely to end at once, with a caller waiting for it.
+            self._start_job(tenancy, job, None, job.hook == "validate")
 
     def attend_later(self) -> None:
         tenancy = self._tenancy
@@ -147,24 +143,6 @@ class TaskDriver(Driver):
         if loop is not None:
             with suppress(RuntimeError):  # It has just closed.
                 loop.call_soon_threadsafe(self.attend, context=Context())
-
-    def wake_soon(self) -> None:
-        """Has the tasks whose bells ring in this turn of the loop woken in the next."""
-        try:
-            self._call_soon(self._wake)
-        except RuntimeError:  # The loop has closed, so they will never run again.
-            self.core.take_woken()
-
-    def _wake(self) -> None:
-        woken = iter(self.core.take_woken())
-        sleepers = zip(woken, woken, woken)  # noqa: B905
-        try:
-            for context, callback, bell in sleepers:
-                context.run(callback, bell)
-        finally:
-            # A task's `KeyboardInterrupt` or `SystemExit` comes through here.
-            for context, callback, bell in sleepers:
-                self._call_soon(callback, bell, context=context)
 
     def _move_timer(self, tenancy: Tenancy) -> None:
         if tenancy.timer is not None:
@@ -176,82 +154,87 @@ class TaskDriver(Driver):
             )
 
     def _start_job(
-        self,
-        tenancy: Tenancy,
-        job: Job,
-        pending: Awaitable[object] | None = None,
-        releaser: Future[None] | None = None,
-    ) -> None:
-        def forget(task: Task[None]) -> None:
-            del tenancy.tasks[task]
-            if tenancy.by_slot.get(job.slot) == (task, releaser):
-                del tenancy.by_slot[job.slot]
-            # The end of `asyncio.run` cancels even tasks that have not begun.
-            if task.cancelled() and job.hook == "destroy" and job.is_unreported:
-                self._start_job(tenancy, job)
-            elif task.cancelled():
-                _drop(job, pending)
-                ring(releaser)
+        self, tenancy: Tenancy, job: Job, pending: Awaitable[object] | None, is_eager: bool
+    ) -> bool:
+        """Gives whether it is still running."""
+        body = self._run(tenancy, job, pending)
+        # Not beneath another, since each job that ends can start the next.
+        if is_eager and not tenancy.is_starting:
+            return tenancy.start_now(job, body)
+        check = partial(self._mend_if_unbegun, tenancy, job, pending)
+        tenancy.start(job, body).add_done_callback(check, context=Context())
+        return True
 
-        task = tenancy.start(self._run(job, pending, releaser), job)
-        task.add_done_callback(forget, context=Context())
-        if job.hook != "abort":
-            tenancy.by_slot[job.slot] = task, releaser
-
-    async def _run(
-        self, job: Job, pending: Awaitable[object] | None, releaser: Future[None] | None
-    ) -> None:
+    async def _run(self, tenancy: Tenancy, job: Job, pending: Awaitable[object] | None) -> None:
         try:
             result = self.call(job) if pending is None else pending
-            if isawaitable(result):
+            if result is not None and isawaitable(result):
                 result = await result
             self.conclude(job, result)
-        except GeneratorExit:
-            raise
         except BaseException as error:
-            job.failed(error)
+            if tenancy.is_collecting(error):
+                raise
+            try:
+                job.failed(error)
+            finally:
+                tenancy.forget(job)
             if isinstance(error, KeyboardInterrupt):
                 raise
-        ring(releaser)
+        tenancy.forget(job)
+
+    def _mend_if_unbegun(
+        self, tenancy: Tenancy, job: Job, pending: Awaitable[object] | None, _task: object
+    ) -> None:
+        """The end of `asyncio.run` cancels even tasks that have not begun."""
+        if job in tenancy.jobs:
+            tenancy.forget(job)
+            if job.hook == "destroy" and job.is_unreported:
+                self._start_job(tenancy, job, None, False)
+            else:
+                _drop(job, pending)
 
     def finish_reset(self, job: Job, pending: Awaitable[object]) -> Awaitable[None] | None:
         """Awaits a reset in a task of its own, which the releaser's cancellation cannot reach."""
-        tenancy = self._tenancy
-        if tenancy is None or not tenancy.is_within_reach():
+        tenancy = self._tenancies.get(self.core.epoch)
+        is_here = tenancy is not None and tenancy.loop is running_loop()
+        if tenancy is None or not (is_here or tenancy.is_about_to_run):
             _drop(job, pending)
-            return None
-        releaser = tenancy.loop.create_future()
-        self._start_job(tenancy, job, pending, releaser)
-        return until(releaser)
+        elif self._start_job(tenancy, job, pending, is_here):
+            return until(tenancy.releasers.setdefault(job, tenancy.loop.create_future()))
+        return None
 
-    def end_from_afar(self, lease: AsyncLease[Any], discards: bool) -> Awaitable[None] | None:
-        """Ends a lease for a caller that may not be on the pool's loop."""
+    def end_from_afar(self, parting: Parting) -> Awaitable[object] | None:
+        """Ends a loan for a caller that may not be on the pool's loop."""
         tenancy = self._tenancy
         if tenancy is None or self.is_spent:
             # There is nothing to reset it for, and its destroy must wait for some loop to run.
-            lease._end(True)
+            parting.discard()
             return None if tenancy is None or running_loop() else self._attend_when_awaited()
         if tenancy.loop is running_loop():
-            return lease._end(discards)
+            return parting.end()
 
         async def end() -> None:
-            if pending := lease._end(discards):
+            if pending := parting.end():
                 await pending
 
         async def join() -> None:
-            await asyncio.shield(asyncio.wrap_future(ended))
+            await asyncio.wait([asyncio.wrap_future(ended)])
 
         ended = asyncio.run_coroutine_threadsafe(end(), tenancy.loop)
-        return join()
+        # The end of `asyncio.run` may cancel that before it has begun.
+        ended.add_done_callback(lambda _: parting.discard())
+        return join() if tenancy.loop.is_running() else None
 
     async def _attend_when_awaited(self) -> None:
         self.attend()
 
     def finish_telling(self, pending: Awaitable[object]) -> None:
-        async def listen() -> None:
+        async def listen(tenancy: Tenancy) -> None:
             try:
                 await pending
-            except Exception:
+            except (Exception, GeneratorExit) as error:
+                if tenancy.is_collecting(error):
+                    raise
                 self.log_listener_failure()
 
         def retry_if_unbegun(_: Task[None]) -> None:
@@ -263,17 +246,15 @@ class TaskDriver(Driver):
                     self.finish_telling(pending)
 
         if tenancy := self._tenancy:
-            task = tenancy.start(listen())
-            task.add_done_callback(tenancy.tasks.pop)
+            tenancy.listeners.add(task := start_later(tenancy.loop, listen(tenancy)))
+            task.add_done_callback(tenancy.listeners.discard)
             task.add_done_callback(retry_if_unbegun)
 
     async def await_listeners(self) -> None:
         """Waits briefly for an async `on_event`, so that the pool's last events have been told."""
         tenancy = self._tenancy
-        if tenancy is None or self.is_caller_a_hook:
-            return
-        if listeners := [task for task, job in tenancy.tasks.items() if job is None]:
-            await asyncio.wait(listeners, timeout=PATIENCE)
+        if tenancy is not None and tenancy.listeners and not tenancy.is_caller_its_own:
+            await asyncio.wait(tenancy.listeners, timeout=PATIENCE)
 
     def log(self, event: Event) -> None:
         # The end of `asyncio.run` cancels every task, and a hook that it cuts short has not failed.

@@ -7,7 +7,6 @@ import threading
 from collections.abc import Mapping
 from functools import partial
 from inspect import isawaitable
-from traceback import walk_stack
 from types import BuiltinFunctionType
 from typing import Any
 
@@ -16,9 +15,6 @@ from ._driver import Driver, refuse_awaitable
 from ._native import Job
 from ._options import Timeout
 from ._records import CloseReport, report_from
-
-_HOOK_CALLERS = (Driver.vet.__code__, Driver.clean.__code__, Driver.tell.__code__)
-"""What runs hooks on a borrower's own thread."""
 
 
 class ThreadDriver(Driver):
@@ -58,7 +54,10 @@ class ThreadDriver(Driver):
             # A slow listener must not stop the clock.
             crew.run_errand(partial(self.tell, events))
         elif events:
-            self.tell(events)
+            core.call_as_hook(self.tell, events)
+
+    def start_jobs(self) -> None:
+        self.crew.send_worker(self)
 
     def attend_later(self) -> None:
         self.crew.send_helper(self.attend)
@@ -91,11 +90,7 @@ class ThreadDriver(Driver):
 
     @property
     def is_caller_a_hook(self) -> bool:
-        # Read from the stack, since keeping a note would slow every loan.
-        return self.crew.callers_role is not None or any(
-            frame.f_code in _HOOK_CALLERS and frame.f_locals["self"] is self
-            for frame, _ in walk_stack(sys._getframe())
-        )
+        return self.crew.callers_role is not None or self.core.is_caller_a_hook
 
     def close(self, timeout: Timeout) -> CloseReport:
         # A hook would wait for itself, and no other thread runs while the interpreter finalizes.
@@ -105,7 +100,7 @@ class ThreadDriver(Driver):
         crew.dismiss()
         if crew.is_stranded:
             self.work()
-        report = report_from(wait.result())
+        report = report_from(wait.report())
         if report.outstanding == 0 and can_wait:
             crew.await_quiet()
         return report

@@ -9,8 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ._async_pool import AsyncPool
-from ._native import TaskLender
+from ._async_pool import AsyncLender, AsyncPool
 from ._options import REQUIRED, Timeout
 from ._records import CloseReport
 from ._singleton import Singleton
@@ -36,7 +35,7 @@ __all__ = [
 ]
 
 
-class _TaskSingleton(TaskLender[Any], Singleton[AsyncPool[Any]]):
+class _TaskSingleton(AsyncLender[Any], Singleton[AsyncPool[Any]]):
     def configure(
         self,
         create: Callable[[], object] = REQUIRED,
@@ -57,10 +56,6 @@ class _TaskSingleton(TaskLender[Any], Singleton[AsyncPool[Any]]):
         It does not wait for the old pool to drain; to do so, await `close` on the result.
         """
         return self._replace(AsyncPool(create, destroy, **options))
-
-    async def open(self, timeout: Timeout = ...) -> None:
-        """Waits for `min_size` resources, at least one, or fails with the factory's error."""
-        await self.get_pool().open(timeout)
 
     async def close(self, timeout: Timeout = ...) -> CloseReport:
         """As `AsyncPool.close`. The singleton can then be configured again."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
+import sys
 import time
 from collections.abc import Callable, Mapping
 
@@ -16,6 +17,15 @@ ROUND_SECONDS = {"table": 0.15, "wide": 0.08, "smoke": 0.0}[MODE]
 
 Run = Callable[[int], object]
 """Has each of the case's callers acquire and release this many times."""
+
+
+def is_chosen(interface: str, case: str) -> bool:
+    """Arguments keep the cases whose interface and name, with a space between, contain one."""
+    return any(part in f"{interface} {case}" for part in sys.argv[1:] or [""])
+
+
+def report(interface: str, case: str, pool: str, seconds: float) -> None:
+    print(interface, case, pool, f"{seconds * 1e9:.1f}", sep="\t", flush=True)
 
 
 def scaled(count: int) -> int:
@@ -38,10 +48,11 @@ def laps_for(run: Run) -> int:
 
 
 def compare(interface: str, case: str, callers: int, runs: Mapping[str, Run]) -> None:
+    if not is_chosen(interface, case):
+        return
     gc.freeze()
     laps = {pool: laps_for(run) for pool, run in runs.items()}
     rounds = [{pool: timed(run, laps[pool]) for pool, run in runs.items()} for _ in range(ROUNDS)]
     for pool in runs:
-        nanoseconds = min(took[pool] for took in rounds) / laps[pool] / callers * 1e9
-        print(interface, case, pool, f"{nanoseconds:.1f}", sep="\t", flush=True)
+        report(interface, case, pool, min(took[pool] for took in rounds) / laps[pool] / callers)
     gc.unfreeze()

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, cast
@@ -22,6 +26,14 @@ class Setup:
     """One of "reset", "is_broken" and "validate"."""
     validates_every_loan: bool = False
     """The peers always do, on the caller's thread and with no timeout."""
+    peers_time_out: bool = False
+    """Their check gets a timeout, as millpond's always has."""
+    hook_yields: bool = False
+    """The async hook lets the loop turn once, as one that does I/O would."""
+
+
+CHECK_TIMEOUT = 5.0
+checkers = ThreadPoolExecutor()
 
 
 def nothing(*_: object) -> None:
@@ -30,6 +42,34 @@ def nothing(*_: object) -> None:
 
 async def nothing_async(*_: object) -> None:
     pass
+
+
+async def yield_once(*_: object) -> None:
+    await asyncio.sleep(0)
+
+
+def peers_hook(setup: Setup) -> Callable[..., None]:
+    def bounded(*args: object) -> None:
+        checkers.submit(nothing, *args).result(CHECK_TIMEOUT)
+
+    return bounded if setup.peers_time_out else nothing
+
+
+def async_hook(setup: Setup) -> Callable[..., Awaitable[None]]:
+    return yield_once if setup.hook_yields else nothing_async
+
+
+def peers_async_hook(setup: Setup) -> Callable[..., Awaitable[None]]:
+    hook = async_hook(setup)
+
+    async def bounded(connection: object) -> None:
+        if sys.version_info >= (3, 11):
+            async with asyncio.timeout(CHECK_TIMEOUT):
+                await hook(connection)
+        else:
+            await asyncio.wait_for(hook(connection), CHECK_TIMEOUT)
+
+    return bounded if setup.peers_time_out else hook
 
 
 class Connection:
@@ -58,7 +98,8 @@ class AsyncConnection(Connection):
 def settings(setup: Setup, is_async: bool) -> dict[str, Any]:
     options: dict[str, Any] = {"create": Connection, "destroy": None, "max_size": setup.size}
     if setup.hook is not None:
-        options[setup.hook] = nothing_async if is_async and setup.hook != "is_broken" else nothing
+        is_awaited = is_async and setup.hook != "is_broken"
+        options[setup.hook] = async_hook(setup) if is_awaited else nothing
     if setup.validates_every_loan:
         options["validate_after"] = 0
     return options
@@ -89,14 +130,14 @@ def psycopg_settings(setup: Setup, hook: object) -> dict[str, Any]:
 
 
 def psycopg(setup: Setup) -> Any:
-    options = psycopg_settings(setup, nothing)
+    options = psycopg_settings(setup, peers_hook(setup))
     pool = psycopg_pool.ConnectionPool(connection_class=cast(Any, Connection), **options)
     pool.open(wait=True)
     return pool
 
 
 async def psycopg_async(setup: Setup) -> Any:
-    options = psycopg_settings(setup, nothing_async)
+    options = psycopg_settings(setup, peers_async_hook(setup))
     pool = psycopg_pool.AsyncConnectionPool(connection_class=cast(Any, AsyncConnection), **options)
     await pool.open(wait=True)
     return pool
@@ -105,7 +146,7 @@ async def psycopg_async(setup: Setup) -> Any:
 def sqlalchemy(setup: Setup) -> QueuePool:
     pool = QueuePool(Connection.connect, setup.size, max_overflow=0, reset_on_return=None)
     if setup.hook is not None:
-        event.listen(pool, "reset" if setup.hook == "reset" else "checkout", nothing)
+        event.listen(pool, "reset" if setup.hook == "reset" else "checkout", peers_hook(setup))
     for connection in [pool.connect() for _ in range(setup.size)]:
         connection.close()
     return pool

@@ -6,12 +6,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from operator import methodcaller
+from statistics import fmean
 from typing import Any
 
 import pools
-from harness import Run, compare, scaled
+from harness import ROUND_SECONDS, Run, compare, is_chosen, report, scaled
 from pools import Setup
 
 import millpond
@@ -80,6 +83,8 @@ def race(case: str, runs: Mapping[str, Run], threads: int = 1) -> None:
 
 def form_case(case: str, form: Form, setup: Setup, threads: int = 1, via: object = None) -> None:
     forms: dict[str, Form] = {"millpond": form, "psycopg_pool": psycopg, "SQLAlchemy": sqlalchemy}
+    if not is_chosen("Python", case):
+        return
     with rivals(setup) as all_pools:
         all_pools["millpond"] = via or all_pools["millpond"]
         race(case, {name: partial(forms[name], it) for name, it in all_pools.items()}, threads)
@@ -104,6 +109,45 @@ def holding_case(label: str, seconds: float, threads: int, size: int) -> None:
     with rivals(Setup(size)) as all_pools:
         runs = {name: partial(run, *ends(name, pool)) for name, pool in all_pools.items()}
         race(f"{threads} threads, {size} resources, {label} holds", runs, threads)
+
+
+def saturation_case(label: str, seconds: float, threads: int, size: int) -> None:
+    """One run gives all three figures, since the best of several would flatter the tail."""
+
+    def borrow(take: Callable[[], Any], give: Callable[[Any], object], end: float) -> list[float]:
+        waits: list[float] = []
+        while (began := time.perf_counter()) < end or not waits:
+            loan = take()
+            waits.append(time.perf_counter() - began)
+            time.sleep(seconds)
+            give(loan)
+        return waits
+
+    case = f"{threads} threads, {size} resources, {label} holds"
+    if not is_chosen("Python", case):
+        return
+    with rivals(Setup(size)) as all_pools, ThreadPoolExecutor(threads) as executor:
+        for name, pool in all_pools.items():
+            start = time.perf_counter()
+            run = partial(borrow, *ends(name, pool))
+            waits = sorted(chain(*executor.map(run, [start + ROUND_SECONDS * 30] * threads)))
+            report("Python", case, name, (time.perf_counter() - start) / len(waits))
+            report("Python", f"{case}: mean wait", name, fmean(waits))
+            tail = waits[len(waits) * 999 // 1000]
+            report("Python", f"{case}: 99.9th percentile wait", name, tail)
+
+
+def whole_pool_case(size: int) -> None:
+    """Takes every resource, then returns them all."""
+
+    def run(take: Callable[[], Any], give: Callable[[Any], object], laps: int) -> None:
+        for _ in range(laps):
+            for loan in [take() for _ in range(size)]:
+                give(loan)
+
+    with rivals(Setup(size)) as all_pools:
+        runs = {name: partial(run, *ends(name, pool)) for name, pool in all_pools.items()}
+        compare("Python", f"all of {size} resources in turn", size, runs)
 
 
 def other_thread_case(batch: int) -> None:
@@ -158,13 +202,17 @@ def wide() -> None:
     millpond.close()
     for hook in ("reset", "is_broken", "validate"):
         form_case(f"with {hook}", scoped, Setup(hook=hook))
-    form_case("validate before every loan", scoped, Setup(16, "validate", True))
+    setup = Setup(16, "validate", validates_every_loan=True)
+    form_case("validate before every loan", scoped, setup)
+    form_case("validate before every loan, timed", scoped, replace(setup, peers_time_out=True))
     for size in (1, scaled(10_000)):
         form_case(f"pool of {size}", scoped, Setup(size))
     for threads, size in ((8, 16), (64, 4)):
         form_case(f"{threads} threads, {size} resources", scoped, Setup(size), threads)
     holding_case("10 µs", 10e-6, threads=13, size=3)
     holding_case("1 ms", 1e-3, threads=64, size=16)
+    saturation_case("100 µs", 100e-6, threads=64, size=4)
+    whole_pool_case(scaled(10_000))
     other_thread_case(scaled(500))
     many_pools_case(scaled(100))
     stats_case()

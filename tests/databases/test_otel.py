@@ -8,12 +8,14 @@ import pytest
 from faults import in_background
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.semconv._incubating.attributes import db_attributes
 from opentelemetry.semconv._incubating.metrics import db_metrics
 
 import millpond
 from millpond.otel import instrument
 
 PREFIX = "db.client.connection."
+STATE = db_attributes.DB_CLIENT_CONNECTION_STATE
 
 
 class Metrics:
@@ -31,12 +33,12 @@ class Metrics:
     def read(self, pool="default"):
         """A histogram reads as its count and sum."""
         return {
-            point.attributes.get(PREFIX + "state", metric.name.removeprefix(PREFIX)): (
+            point.attributes.get(STATE, metric.name.removeprefix(PREFIX)): (
                 (point.count, point.sum) if metric.unit == "s" else point.value
             )
             for metric in self.collect()
             for point in metric.data.data_points
-            if point.attributes[PREFIX + "pool.name"] == pool
+            if point.attributes[db_attributes.DB_CLIENT_CONNECTION_POOL_NAME] == pool
         }
 
 
@@ -55,7 +57,7 @@ def test_names_units_and_kinds_are_the_conventions(metrics):
     with metrics.instrument(millpond.Pool(object, None)) as pool:
         pool.acquire().release()
         found = metrics.collect()
-    assert len(found) == 8
+    assert len(found) == 9
     for metric in found:
         monotonic = getattr(metric.data, "is_monotonic", None)
         kind = {None: "histogram", True: "counter", False: "up_down_counter"}[monotonic]
@@ -78,6 +80,26 @@ def test_levels_follow_the_pool(metrics, eventually):
         pool.resize(max_size=7)
         assert metrics.read("db").items() >= {"limit": 7, "timeouts": 1, "used": 0}.items()
     assert "limit" not in metrics.read("db")
+
+
+@pytest.mark.parametrize(("options", "most"), [({}, 7), ({"max_idle": 3}, 3)])
+def test_idle_max_is_the_limit_in_force(metrics, options, most):
+    with metrics.instrument(millpond.Pool(object, None, **options)) as pool:
+        pool.resize(max_size=7)
+        assert metrics.read()["idle.max"] == most
+
+
+def test_loan_that_ends_through_a_proxy_is_timed(metrics):
+    with metrics.instrument(millpond.Pool(list, None)) as pool:
+        lease = pool.acquire()
+        proxy = lease.proxy()
+        proxy.append(1)
+        proxy.close()
+        assert (metrics.read()["use_time"][0], pool.stats().in_use) == (1, 0)
+        lease.release()
+        assert metrics.read()["use_time"][0] == 1
+        with pytest.raises(millpond.StaleLeaseError):
+            proxy.append(2)
 
 
 def test_times_are_recorded_once_each_in_seconds(metrics):
@@ -116,6 +138,24 @@ def test_asyncio_pool(metrics):
                 pass
             await (await pool.acquire()).discard()
             assert metrics.read()["use_time"][0] == metrics.read()["wait_time"][0] == 3
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("method", ["borrow", "acquire"])
+def test_asyncio_loan_can_be_awaited_made_a_task_or_cancelled(metrics, method):
+    async def main():
+        async with metrics.instrument(millpond.AsyncPool(list, None, max_size=1)) as pool:
+            ask = getattr(pool, method)
+            lease = await ask()
+            cancelled, served = asyncio.create_task(ask()), asyncio.create_task(ask())
+            await asyncio.sleep(0)
+            cancelled.cancel()
+            await lease.proxy().close()
+            async with await served as resource:
+                assert resource == []
+            assert (cancelled.cancelled(), pool.stats().in_use) == (True, 0)
+            assert metrics.read()["use_time"][0] == metrics.read()["wait_time"][0] == 2
 
     asyncio.run(main())
 

@@ -219,7 +219,7 @@ class MillpondPool(pool.Pool):
 
     def size(self) -> int:
         """As `QueuePool`: how many connections are kept when all are idle."""
-        return int(self._options.get("max_idle") or self.millpond.stats().max_size)
+        return self.millpond.stats().max_idle
 
     def timeout(self) -> Any:
         return self._options.get("acquire_timeout", 0)

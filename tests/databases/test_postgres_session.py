@@ -100,7 +100,9 @@ class Asyncio:
 
 
 def connect_pg8000():
-    return pg8000.dbapi.connect("postgres", os.environ["PGHOST"], port=int(os.environ["PGPORT"]))
+    host, port = os.environ["PGHOST"], int(os.environ["PGPORT"])
+    # Making a TLS context for each connection is slow, and this server has no certificate.
+    return pg8000.dbapi.connect("postgres", host, port=port, ssl_context=False)
 
 
 DRIVERS = {

@@ -4,6 +4,19 @@ MILLPOND_SEEDS ?= 0..1000000
 # Other flags would rebuild everything, so the models get a folder of their own.
 LOOM := RUSTFLAGS="--cfg millpond_loom" CARGO_TARGET_DIR=$(CARGO_TARGET_DIR)/loom cargo
 
+# For what needs std rebuilt: other systems, and ThreadSanitizer.
+STD_PATH := lib/rustlib/src/rust/library
+RUST_SRC := $(TOOLS)/rust-src/$(STD_PATH)
+$(RUST_SRC):
+ifneq ($(shell command -v micromamba),)
+	micromamba create --yes --quiet --no-deps --prefix $(TOOLS)/rust-src --channel conda-forge \
+		rust-src=$$(rustc --version | cut -d' ' -f2)
+else
+	rustup component add rust-src
+	mkdir -p $(@D)
+	ln -sfn $$(rustc --print sysroot)/$(STD_PATH) $@
+endif
+
 DEMOS += demo-rust
 LINTS += lint-rust lint-shell
 TESTS += test-rust test-models
@@ -36,10 +49,18 @@ bench-rust: | $(BENCH_DIR)
 soak-rust:
 	SOAK_SECONDS=$(SOAK_SECONDS) cargo test --locked -p millpond --test process
 
-.PHONY: simulate mutants
+.PHONY: simulate mutants check-platforms
 simulate:
 	MILLPOND_SEEDS=$(MILLPOND_SEEDS) cargo test --locked --release -p millpond --test promises \
 		random_histories -- --nocapture
+
+# Other systems' standard libraries are built from source, so no further toolchain is needed.
+check-platforms: export __CARGO_TESTS_ONLY_SRC_ROOT := $(RUST_SRC)
+check-platforms: | $(RUST_SRC)
+	for target in aarch64-apple-darwin x86_64-pc-windows-msvc aarch64-unknown-linux-gnu; do \
+		RUSTC_BOOTSTRAP=1 cargo clippy -q --locked -Zbuild-std --target $$target --workspace \
+			--exclude millpond-bench --target-dir $(CARGO_TARGET_DIR)/foreign -- -D warnings; \
+	done
 
 $(TOOLS)/bin/cargo-mutants:
 	cargo install -q --locked --root $(TOOLS) cargo-mutants

@@ -58,18 +58,6 @@ C_SUITES := misuse hooks singleton requests load process fuzz stress wrapper sce
 C_HOST := $(shell rustc --print host-tuple)
 C_RUNTIME = $(wildcard $(shell rustc --print target-libdir)/librustc-*_rt.$(1).a)
 # ThreadSanitizer must see inside std's locks, so std is rebuilt from its source.
-C_STD_PATH := lib/rustlib/src/rust/library
-RUST_SRC := $(TOOLS)/rust-src/$(C_STD_PATH)
-$(RUST_SRC):
-ifneq ($(shell command -v micromamba),)
-	micromamba create --yes --quiet --no-deps --prefix $(TOOLS)/rust-src --channel conda-forge \
-		rust-src=$$(rustc --version | cut -d' ' -f2)
-else
-	rustup component add rust-src
-	mkdir -p $(@D)
-	ln -sfn $$(rustc --print sysroot)/$(C_STD_PATH) $@
-endif
-
 C_SANITIZED = $(C_TARGET_DIR)/$(1)-sanitizer/$(C_HOST)/debug/libmillpond.a
 $(call C_SANITIZED,thread): export __CARGO_TESTS_ONLY_SRC_ROOT := $(RUST_SRC)
 $(call C_SANITIZED,thread): C_BUILD_STD := -Zbuild-std

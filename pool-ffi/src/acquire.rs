@@ -11,7 +11,7 @@ use millpond::engine::Site;
 use millpond::{Acquire, Global, Lease};
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
-use std::ptr::{self, NonNull};
+use std::ptr;
 
 type LeaseOut<'a> = Option<&'a mut MaybeUninit<millpond_lease>>;
 
@@ -39,7 +39,7 @@ unsafe fn lend(
     boundary(error, || {
         let lease = required(lease, "lease")?.write(millpond_lease::NONE);
         // SAFETY: as the caller promises.
-        let pool = unsafe { Held::new(required(NonNull::new(pool), "pool")?) };
+        let pool = unsafe { Held::new(pool) }?;
         *lease = ask(pool.current())?.into();
         Ok(())
     })

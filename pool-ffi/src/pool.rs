@@ -35,14 +35,14 @@ pub(crate) struct Held(Option<Arc<millpond_pool>>);
 
 impl Held {
     /// # Safety
-    /// `pool` is a valid handle.
-    pub unsafe fn new(pool: NonNull<millpond_pool>) -> Self {
-        let pool = pool.as_ptr().cast_const();
+    /// `pool` is null or a valid handle.
+    pub unsafe fn new(pool: *mut millpond_pool) -> Result<Self, Failure> {
+        let pool = required(NonNull::new(pool), "pool")?.as_ptr().cast_const();
         // SAFETY: any handle but the singleton's came from `Arc::into_raw`.
-        Self((!ptr::eq(pool, &SINGLETON)).then(|| unsafe {
+        Ok(Self((!ptr::eq(pool, &SINGLETON)).then(|| unsafe {
             Arc::increment_strong_count(pool);
             Arc::from_raw(pool)
-        }))
+        })))
     }
 
     pub fn current(&self) -> &Global<Hooks> {
@@ -126,8 +126,8 @@ pub unsafe extern "C" fn millpond_pool_open(
 ) -> millpond_status {
     boundary(error, || {
         // SAFETY: the header's contract.
-        let (pool, terms) = unsafe { (resolve(pool)?, Terms::read(options)?) };
-        pool.open_within(terms.timeout).map_err(|error| terms.blame(error))
+        let (pool, terms) = unsafe { (Held::new(pool)?, Terms::read(options)?) };
+        pool.current().open_within(terms.timeout).map_err(|error| terms.blame(error))
     })
 }
 

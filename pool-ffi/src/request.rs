@@ -90,7 +90,7 @@ pub unsafe extern "C" fn millpond_acquire_start(
         // SAFETY: the header's contract.
         let (pool, terms) = unsafe {
             out.write(ptr::null_mut());
-            (Held::new(required(NonNull::new(pool), "pool")?), Terms::read(options)?)
+            (Held::new(pool)?, Terms::read(options)?)
         };
         let (lease, _) = (required(lease, "lease")?, required(notify, "notify")?);
         let acquiring = async move { pool.current().acquire_async_with(terms.acquire()).await };

@@ -9,7 +9,9 @@ use millpond::{Acquire, BoxError, Global};
 use peers::{Asyncband, Awaited, Bb8, Blocking, Deadpool, Millpond, Nothing, R2d2};
 use std::convert::Infallible;
 use std::hint::black_box;
-use std::sync::{Mutex, mpsc};
+use std::sync::Mutex;
+use std::sync::mpsc::{self, TryRecvError::Disconnected, TrySendError};
+use std::thread::yield_now;
 use std::time::{Duration, Instant};
 
 type Contender<'a> = (&'static str, Box<dyn Fn(Duration) -> f64 + 'a>);
@@ -127,12 +129,24 @@ fn whole_pool<P: Blocking>(size: usize) -> Contender<'static> {
     (P::NAME, Box::new(run))
 }
 
+/// Both ends poll the channel, since sleeping on it would cost ten times what any pool does.
 fn released_elsewhere<P: Blocking>() -> Contender<'static> {
     let run = |length| {
         let (pool, (sender, receiver)) = (P::sized(64), mpsc::sync_channel(32));
+        let send = move || {
+            let mut lease = pool.get();
+            while let Err(TrySendError::Full(unsent)) = sender.try_send(lease) {
+                lease = unsent;
+                yield_now();
+            }
+        };
         std::thread::scope(|scope| {
-            scope.spawn(move || receiver.iter().for_each(drop));
-            threads(1, length, move || sender.send(pool.get()).expect("a receiver"))
+            scope.spawn(move || {
+                while !matches!(receiver.try_recv().inspect_err(|_| yield_now()), Err(Disconnected))
+                {
+                }
+            });
+            threads(1, length, send)
         })
     };
     (P::NAME, Box::new(run))
@@ -158,7 +172,7 @@ fn shapes(bench: &Bench) {
         let name = format!("all of {size} resources in turn");
         bench.case(&name, [whole_pool::<Millpond>(size), whole_pool::<R2d2>(size)]);
     }
-    for count in [10, 100] {
+    for count in [10, 100, 1000] {
         let name = format!("one thread on {count} pools");
         bench.case(&name, [many_pools::<Millpond>(count), many_pools::<R2d2>(count)]);
     }

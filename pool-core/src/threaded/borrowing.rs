@@ -5,7 +5,8 @@ use super::factory::Factory;
 use super::lease::{Lease, Scope};
 use super::mailbox::{Mail, Sleeper};
 use crate::engine::{
-    Acquired, Borrower, Loan, Outcome, PoolId, Request, Site, SystemClock, Ticket, Timeout, claim,
+    Acquired, Borrower, Clock, Loan, Outcome, PoolId, Request, Site, SystemClock, Ticket, Timeout,
+    claim,
 };
 use crate::platform::fork_depth;
 use crate::{Error, ErrorKind};
@@ -158,6 +159,26 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
             Outcome::Lent(loan) => Ok(unsafe { vet(loan, true) }),
             Outcome::Failed(error) => self.unless_replaced(&wait.driver, error),
             other => unreachable!("acquire ended with {other:?}"),
+        }
+    }
+
+    fn wait_until_open(&self, mut timeout: Timeout) -> Result<(), Error> {
+        loop {
+            let (driver, mailbox) = (self.driver()?, Waiter::default());
+            let opening = driver.drive(|engine, fx| engine.open(timeout, || mailbox.clone(), fx));
+            driver.revive_threads();
+            let error = match opening {
+                Ok(None) => return Ok(()),
+                Ok(Some(ticket)) => {
+                    let Outcome::Failed(error) = driver.wait(ticket, &mailbox) else {
+                        return Ok(());
+                    };
+                    timeout = ticket.deadline().after(SystemClock.now()).into();
+                    error
+                }
+                Err(error) => error,
+            };
+            self.unless_replaced::<()>(&driver, error)?;
         }
     }
 

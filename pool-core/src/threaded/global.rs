@@ -5,7 +5,7 @@ use super::driver::Driver;
 use super::factory::Factory;
 use super::lease::Lease;
 use super::pool::Pool;
-use crate::engine::{Dialect, PoolId};
+use crate::engine::{Dialect, PoolId, Timeout};
 use crate::{CloseReport, Error, ResourceInfo, Stats};
 use arc_swap::ArcSwapOption;
 use std::borrow::Cow;
@@ -86,7 +86,12 @@ impl<F: Factory> Global<F> {
 
     /// See [`Pool::open`].
     pub fn open(&self) -> Result<(), Error> {
-        self.pool()?.open()
+        self.open_within(Timeout::Default)
+    }
+
+    /// See [`Pool::open_within`].
+    pub fn open_within(&self, timeout: impl Into<Timeout>) -> Result<(), Error> {
+        self.wait_until_open(timeout.into())
     }
 
     /// See [`Pool::stats`].

@@ -2,10 +2,10 @@
 
 use super::borrowing::{Acquire, Source, borrowing_methods};
 use super::builder::Builder;
-use super::driver::{Driver, Waiter};
+use super::driver::Driver;
 use super::factory::{Factory, Optional};
 use super::lease::Lease;
-use crate::engine::{CloseWait, Engine, Options, Outcome, PoolId, Timeout, Value};
+use crate::engine::{CloseWait, Engine, Options, PoolId, Timeout, Value};
 use crate::{CloseReport, Error, ResourceInfo, Stats};
 use std::borrow::Cow;
 use std::fmt;
@@ -68,14 +68,7 @@ impl<F: Factory> Pool<F> {
 
     /// As [`open`](Self::open), with another timeout than `acquire_timeout`.
     pub fn open_within(&self, timeout: impl Into<Timeout>) -> Result<(), Error> {
-        let (driver, mailbox) = (self.driver(), Waiter::default());
-        let ticket =
-            driver.drive(|engine, fx| engine.open(timeout.into(), || mailbox.clone(), fx))?;
-        driver.revive_threads();
-        match ticket.map(|ticket| driver.wait(ticket, &mailbox)) {
-            Some(Outcome::Failed(error)) => Err(error),
-            _ => Ok(()),
-        }
+        self.wait_until_open(timeout.into())
     }
 
     /// The pool's name.

@@ -12,7 +12,7 @@ impl Factory for Label {
     type Error = Boom;
 
     fn create(&self, _: &Call) -> Result<&'static str, Boom> {
-        Ok(self.0)
+        if self.0.is_empty() { Err(Boom) } else { Ok(self.0) }
     }
 }
 
@@ -74,6 +74,22 @@ fn replace_moves_the_waiters_and_drains_the_old_pool() {
     assert_eq!(*GLOBAL.acquire().unwrap(), "new");
     assert_eq!((old.close().outstanding, old.stats().destroyed), (0, 1));
     assert!(GLOBAL.replace(GLOBAL.pool().unwrap()).is_none() && GLOBAL.acquire().is_ok());
+}
+
+#[test]
+fn replace_moves_a_waiting_open() {
+    let global = Global::new();
+    let failing = Pool::builder(Label("")).breaker_threshold(None);
+    global.configure(failing.build().unwrap()).unwrap();
+    thread::scope(|scope| {
+        let opener = scope.spawn(|| global.open());
+        while global.stats().unwrap().create_failures == 0 {
+            thread::sleep(ms(1));
+        }
+        global.replace(pool_of_one("new"));
+        opener.join().unwrap().unwrap();
+    });
+    assert_eq!(global.stats().unwrap().idle, 1);
 }
 
 #[test]

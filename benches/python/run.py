@@ -1,4 +1,7 @@
-"""Prints rows of interface, case, pool, nanoseconds per acquire and release."""
+"""Prints rows of interface, case, pool, nanoseconds per acquire and release.
+
+`BENCH` chooses the cases, and arguments keep those whose name contains one.
+"""
 
 import task_cases
 import thread_cases

@@ -1,6 +1,7 @@
 //! Native coroutines, which finish at their first step unless there is something to wait for.
 
 use crate::bell::Bell;
+use crate::cached::cached;
 use crate::core::Attend;
 use crate::errors::ending;
 use crate::holding::Holding;
@@ -11,9 +12,9 @@ use crate::request::{Ask, Progress, request, resume};
 use crate::wait::Wait;
 use pyo3::exceptions::{PyBaseException, PyRuntimeError, PyStopIteration};
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit, ffi};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -203,8 +204,8 @@ impl Done {
 
 #[inline]
 pub fn done_unless<'py>(py: Python<'py>, pending: Option<Any<'py>>) -> PyResult<Any<'py>> {
-    static NOTHING: PyOnceLock<Py<Done>> = PyOnceLock::new();
-    let nothing = || NOTHING.get_or_try_init(py, || Py::new(py, Done(None)));
+    static NOTHING: OnceLock<Py<Done>> = OnceLock::new();
+    let nothing = || cached(&NOTHING, || allocate(py, Done(None)).map(Bound::unbind));
     pending.map_or_else(|| Ok(nothing()?.bind(py).clone().into_any()), Ok)
 }
 

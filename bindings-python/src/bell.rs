@@ -3,11 +3,12 @@
 //! An `asyncio.Future` asks the loop for a callback of its own, which costs more than all the rest of
 //! a hand-over. These have the same protocol, but all that ring in one turn of the loop share one.
 
+use crate::cached::name;
 use crate::core::Core;
 use crate::interpreter::{Exclusive, Strong, call, call_method, without_collecting};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 enum Status {
@@ -69,8 +70,8 @@ fn wake_soon(core: &Bound<'_, Core>, tasks: impl IntoIterator<Item = [Strong; 3]
     store.woken.extend(tasks);
     drop(store);
     let (false, Some(event_loop)) = (is_arranged, core.get().event_loop()) else { return Ok(()) };
-    let wake = without_collecting(py, || core.getattr(intern!(py, "wake_tasks")))?;
-    match call_method(event_loop.bind(py), intern!(py, "call_soon"), [&wake]) {
+    let wake = without_collecting(py, || core.getattr(name!(py, "wake_tasks")))?;
+    match call_method(event_loop.bind(py), name!(py, "call_soon"), [&wake]) {
         // The loop has closed, so they will never run again.
         Err(error) if error.is_instance_of::<PyRuntimeError>(py) => {
             let _never_woken = std::mem::take(&mut core.get().store().woken);
@@ -85,7 +86,7 @@ pub fn wake_tasks(core: &Bound<'_, Core>) -> PyResult<()> {
     let mut woken = std::mem::take(&mut core.get().store().woken).into_iter();
     let result = woken.try_for_each(|[context, callback, bell]| {
         let arguments = [callback.bind(py), bell.bind(py)];
-        call_method(context.bind(py), intern!(py, "run"), arguments).map(drop)
+        call_method(context.bind(py), name!(py, "run"), arguments).map(drop)
     });
     // A task's `KeyboardInterrupt` or `SystemExit` comes through here.
     if result.is_err() {

@@ -1,6 +1,7 @@
 //! One pool's engine, the objects behind its handles, and the work that awaits its Python driver.
 
 use crate::bell::{self, Bell};
+use crate::cached::name;
 use crate::errors::{Raised, raise};
 use crate::interpreter::{Strong, allocate, call, call_method, lock, without_collecting};
 use crate::job::{Job, Work};
@@ -14,7 +15,7 @@ use millpond::engine::{
 };
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyString, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, ffi, intern};
+use pyo3::{PyTraverseError, PyVisit, ffi};
 use std::collections::{HashMap, VecDeque};
 use std::ffi::c_ulong;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -179,14 +180,14 @@ impl Core {
         if has_chores {
             let has_only_jobs = self.queue_chores(bells, effects);
             let name = match attend {
-                Attend::Now if has_only_jobs => intern!(py, "start_jobs"),
-                Attend::Now => intern!(py, "attend"),
-                Attend::Later => intern!(py, "attend_later"),
+                Attend::Now if has_only_jobs => name!(py, "start_jobs"),
+                Attend::Now => name!(py, "attend"),
+                Attend::Later => name!(py, "attend_later"),
             };
             let driver = self.driver.bind(py);
             if let Err(interruption) = call_method(driver, name, []) {
                 // Ctrl-C must not strand a job.
-                call_method(driver, intern!(py, "recover"), [])?;
+                call_method(driver, name!(py, "recover"), [])?;
                 return Err(interruption);
             }
         }
@@ -209,13 +210,13 @@ impl Core {
     fn ring(&self, bell: &Bound<'_, PyAny>) -> PyResult<()> {
         let py = bell.py();
         if !self.is_async {
-            return call_method(bell, intern!(py, "release"), []).map(drop);
+            return call_method(bell, name!(py, "release"), []).map(drop);
         }
         if let Ok(bell) = bell.cast_exact::<Bell>() {
             return Bell::ring(bell);
         }
         // It fails if its task was cancelled, or its loop closed. The outcome is then given back.
-        match call_method(bell, intern!(py, "set_result"), [py.None().bind(py)]) {
+        match call_method(bell, name!(py, "set_result"), [py.None().bind(py)]) {
             Err(error) if !error.is_instance_of::<pyo3::exceptions::PyException>(py) => Err(error),
             _ => Ok(()),
         }

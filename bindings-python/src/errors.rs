@@ -1,20 +1,19 @@
 //! Errors in both directions: the engine's as exceptions, and hooks' exceptions as faults.
 
+use crate::cached::{cached, name};
 use crate::interpreter::{Strong, call, call_method};
 use crate::values::with_value;
 use millpond::engine::{Dialect, Ending};
 use millpond::{Cause, Error, ErrorKind};
-use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 fn errors(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
-    static MODULE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    static MODULE: OnceLock<Py<PyAny>> = OnceLock::new();
     let import = || py.import("millpond._errors").map(|module| module.into_any().unbind());
-    Ok(MODULE.get_or_try_init(py, import)?.bind(py))
+    Ok(cached(&MODULE, import)?.bind(py))
 }
 
 /// A hook's exception inside the engine. Its pool keeps a share too, to show to the collector.
@@ -34,7 +33,7 @@ impl fmt::Debug for Raised {
 impl Raised {
     pub fn new(exception: &Bound<'_, PyAny>) -> Self {
         let py = exception.py();
-        let describe = || call_method(errors(py)?, intern!(py, "describe"), [exception])?.extract();
+        let describe = || call_method(errors(py)?, name!(py, "describe"), [exception])?.extract();
         let text = describe().unwrap_or_else(|_: PyErr| "an unprintable exception".into());
         Self { text, exception: Arc::new(exception.clone().into()) }
     }
@@ -59,7 +58,7 @@ pub fn raise(py: Python<'_>, error: Error) -> PyErr {
     let build = || {
         let (errors, message) = (errors(py)?, PyString::new(py, error.message()));
         let (class, cause) = (errors.getattr(class)?, exception_of(py, error.cause()));
-        call_method(errors, intern!(py, "build"), [&class, &message, &cause])
+        call_method(errors, name!(py, "build"), [&class, &message, &cause])
     };
     build().map_or_else(|failure| failure, PyErr::from_value)
 }

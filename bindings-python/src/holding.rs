@@ -1,12 +1,13 @@
 //! A loan in a caller's hands: the check before it is seen, and each way in which it ends.
 
+use crate::cached::name;
 use crate::core::{Attend, Core};
 use crate::inspection::{Cleaning, Rejection};
 use crate::interpreter::{Strong, allocate, call_method, finalize};
 use crate::job::{Job, Work};
 use millpond::engine::{Ending, Loan, Released, Returning, SystemClock, Verdict};
 use pyo3::prelude::*;
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 
 /// # Safety
 /// `handle` is that of a current loan, or of a returning resource, so its pool keeps the object alive.
@@ -101,7 +102,7 @@ impl Holding {
             Cleaning::Failed(Rejection(verdict, result)) => (verdict, result),
             Cleaning::Begun(pending) => {
                 let job = allocate(py, Job::new(py, self.core.share(py), Work::Reset(returning)))?;
-                let name = intern!(py, "finish_reset");
+                let name = name!(py, "finish_reset");
                 let waiter = call_method(core.driver.bind(py), name, [&job, &pending])?;
                 return Ok((!waiter.is_none()).then_some(waiter));
             }

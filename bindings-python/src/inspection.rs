@@ -3,12 +3,12 @@
 //! They are called from here, since a Python frame around them would cost as much as the whole loan.
 //! The driver is asked only about an answer that is neither `None` nor a `bool`.
 
+use crate::cached::name;
 use crate::core::Core;
 use crate::errors::is_misuse;
 use crate::interpreter::{Strong, call, call_method};
 use millpond::engine::{Fault, Verdict};
 use pyo3::exceptions::PyException;
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
 use std::cell::RefCell;
@@ -64,7 +64,7 @@ impl Core {
             return Ok(answer);
         }
         let answer = Strong::from(answer);
-        call_method(self.driver.bind(py), intern!(py, "interpret"), [name, answer.bind(py)])
+        call_method(self.driver.bind(py), name!(py, "interpret"), [name, answer.bind(py)])
     }
 
     /// A hook's own exception is only reported, but Ctrl-C and its like must reach the borrower.
@@ -80,7 +80,7 @@ impl Core {
     #[inline]
     pub fn vet(&self, resource: &Any<'_>, is_new_loan: bool) -> Option<Rejection<Option<Fault>>> {
         let py = resource.py();
-        match self.ask(intern!(py, "is_broken"), resource) {
+        match self.ask(name!(py, "is_broken"), resource) {
             Ok(answer) => answer.is(PyBool::new(py, true)).then(|| Rejection(None, Ok(()))),
             Err(raised) => {
                 let is_raised = is_new_loan && is_misuse(py, &raised);
@@ -102,7 +102,7 @@ impl Core {
         if !resets {
             return Cleaning::Sound;
         }
-        let Rejection(fault, result) = match self.ask(intern!(py, "reset"), resource) {
+        let Rejection(fault, result) = match self.ask(name!(py, "reset"), resource) {
             Ok(answer) if answer.is_none() || answer.is(PyBool::new(py, true)) => {
                 return Cleaning::Sound;
             }

@@ -1,6 +1,7 @@
 //! What a borrower is given.
 
 use crate::acquisition::{Done, done_unless};
+use crate::cached::cached;
 use crate::errors::{ending, raise};
 use crate::holding::Holding;
 use crate::interpreter::{Exclusive, Strong, call};
@@ -11,6 +12,7 @@ use millpond::Error;
 use millpond::engine::Ending;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
+use std::sync::OnceLock;
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -94,8 +96,9 @@ pub fn already_entered(py: Python<'_>) -> PyErr {
 }
 
 fn proxy<'py>(lease: &Any<'py>) -> PyResult<Any<'py>> {
-    static MAKE: pyo3::sync::PyOnceLock<Py<PyAny>> = pyo3::sync::PyOnceLock::new();
-    call(MAKE.import(lease.py(), "millpond._proxy", "proxy_for")?, [lease])
+    static MAKE: OnceLock<Py<PyAny>> = OnceLock::new();
+    let import = || lease.py().import("millpond._proxy")?.getattr("proxy_for").map(Bound::unbind);
+    call(cached(&MAKE, import)?.bind(lease.py()), [lease])
 }
 
 /// What `Pool.borrow` returns: a context manager that takes its resource when it is entered.

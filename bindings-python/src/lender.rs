@@ -1,6 +1,7 @@
 //! The base classes of pools and singletons, which find the core that each call is for.
 
 use crate::acquisition::Acquisition;
+use crate::cached::name;
 use crate::core::Core;
 use crate::errors::raise;
 use crate::interpreter::{Exclusive, Strong, allocate, call_method};
@@ -12,7 +13,7 @@ use millpond::engine::{Borrower, Site};
 use millpond::{Error, ErrorKind};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 
 /// Something with a pool behind it. Its `_resolve()` gives the core to use whenever the last one will
 /// not do: at first use, on another event loop, or once it has closed.
@@ -31,7 +32,7 @@ impl Lender {
 
 #[cold]
 pub fn resolve(lender: &Bound<'_, Lender>) -> PyResult<Strong<Core>> {
-    let core = call_method(lender, intern!(lender.py(), "_resolve"), [])?.cast_into::<Core>()?;
+    let core = call_method(lender, name!(lender.py(), "_resolve"), [])?.cast_into::<Core>()?;
     lender.get().core.replace(Some(core.clone().into()));
     Ok(core.into())
 }

@@ -5,6 +5,7 @@
 
 mod acquisition;
 mod bell;
+mod cached;
 mod core;
 mod errors;
 mod holding;
@@ -37,4 +38,9 @@ mod _native {
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        crate::cached::fill_pyo3s_cells(module.py())
+    }
 }

@@ -1,11 +1,12 @@
 //! The end of an async loan that was asked for away from its pool's event loop.
 
+use crate::cached::name;
 use crate::holding::Holding;
 use crate::interpreter::{allocate, call_method};
 use crate::lease::Held;
 use millpond::engine::Ending;
 use pyo3::prelude::*;
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 
 /// A loan that its holder has let go of, on its way to the loop that can reset it.
 #[pyclass(frozen, module = "millpond._native")]
@@ -24,7 +25,7 @@ impl Parting {
     ) -> PyResult<Option<Bound<'_, PyAny>>> {
         let driver = holding.core.get().driver.share(py);
         let parting = allocate(py, Self { held: Held::new(holding), ending })?;
-        let pending = call_method(driver.bind(py), intern!(py, "end_from_afar"), [&parting])?;
+        let pending = call_method(driver.bind(py), name!(py, "end_from_afar"), [&parting])?;
         Ok((!pending.is_none()).then_some(pending))
     }
 }

@@ -2,17 +2,17 @@
 //!
 //! Finding a line number walks a table as long as its function, so each call site does that once.
 
+use crate::cached::{cached, name};
 use crate::interpreter::{lock, without_collecting};
 use millpond::engine::Site;
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::sync::PyOnceLock;
 use pyo3::types::PyString;
-use pyo3::{ffi, intern};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, OnceLock};
 
 /// Packages that borrow on their caller's behalf.
 const GO_BETWEENS: [&str; 3] = ["millpond", "contextlib", "sqlalchemy"];
@@ -45,7 +45,7 @@ pub fn caller(py: Python<'_>) -> PyResult<Site> {
 #[inline(never)]
 fn beyond(mut frame: Bound<'_, PyAny>) -> PyResult<Site> {
     loop {
-        let name = intern!(frame.py(), "f_back");
+        let name = name!(frame.py(), "f_back");
         frame = without_collecting(frame.py(), || frame.getattr(name))?;
         if frame.is_none() {
             return Ok(Site::UNKNOWN);
@@ -74,9 +74,9 @@ fn site_of(frame: &Bound<'_, PyAny>) -> PyResult<Option<Site>> {
 /// `frame.f_lasti`, without looking the attribute up each time.
 #[inline(always)]
 fn last_instruction(frame: &Bound<'_, PyAny>) -> PyResult<isize> {
-    static DESCRIPTOR: PyOnceLock<(Py<PyAny>, ffi::descrgetfunc)> = PyOnceLock::new();
+    static DESCRIPTOR: OnceLock<(Py<PyAny>, ffi::descrgetfunc)> = OnceLock::new();
     let py = frame.py();
-    let (descriptor, get) = DESCRIPTOR.get_or_try_init(py, || {
+    let (descriptor, get) = cached(&DESCRIPTOR, || {
         let descriptor = frame.get_type().getattr("f_lasti")?;
         let class = descriptor.get_type_ptr();
         // SAFETY: `class` is a live type, and that slot is null or a `descrgetfunc`.

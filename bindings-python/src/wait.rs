@@ -3,6 +3,7 @@
 //! The owner sleeps on a *bell*: a `threading.Lock`, which Ctrl-C can interrupt and
 //! gevent can replace, or an asyncio future. Each bell is rung at most once.
 
+use crate::cached::name;
 use crate::core::{Attend, Core};
 use crate::errors::raise;
 use crate::interpreter::{Exclusive, Strong, call_method, finalize};
@@ -11,7 +12,7 @@ use millpond::CloseReport;
 use millpond::engine::{Clock, Engine, Loan, Outcome, SystemClock, Tick, Ticket};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat};
-use pyo3::{PyTraverseError, PyVisit, intern};
+use pyo3::{PyTraverseError, PyVisit};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -76,7 +77,7 @@ impl Wait {
 
     fn new_bell<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let driver = self.core.get().driver.bind(py);
-        Ok(self.listen(call_method(driver, intern!(py, "new_bell"), [])?))
+        Ok(self.listen(call_method(driver, name!(py, "new_bell"), [])?))
     }
 
     /// Has the next mail ring `bell`; `None` if some has already come.
@@ -111,7 +112,7 @@ impl Wait {
                 deadline = Tick::NEVER;
             } else if let Some(bell) = self.new_bell(py)? {
                 let seconds = PyFloat::new(py, left.min(LONGEST_SLEEP).as_secs_f64());
-                call_method(&bell, intern!(py, "acquire"), [&PyBool::new(py, true), &seconds])?;
+                call_method(&bell, name!(py, "acquire"), [&PyBool::new(py, true), &seconds])?;
             }
         }
     }

@@ -222,6 +222,22 @@ def test_a_pool_dropped_as_its_loop_ends_still_destroys(factory):
     assert sorted(factory.destroyed) == [1, 2, 3]
 
 
+def test_the_end_of_a_loop_does_not_cut_a_destroy_short(factory):
+    async def destroy(resource):
+        begun.append(resource)
+        await asyncio.sleep(0.01)
+        factory.destroy(resource)
+
+    async def main():
+        await (await pool.acquire()).discard()
+        while not begun:
+            await asyncio.sleep(0)
+
+    pool, begun = AsyncPool(factory.create, destroy), []
+    asyncio.run(main())
+    assert factory.destroyed == [1]
+
+
 def test_a_loop_may_be_run_one_call_at_a_time(factory):
     pool = AsyncPool(**factory.hooks, reset=lambda _: asyncio.sleep(0))
     with closing(asyncio.new_event_loop()) as loop:

@@ -46,6 +46,42 @@ def test_children_forked_from_a_busy_pool_get_resources_of_their_own():
     """)
 
 
+def test_a_fork_during_another_threads_first_use_does_not_hang_the_child():
+    said = run_program("""
+        import builtins, os, signal, threading, millpond
+        from concurrent.futures import ThreadPoolExecutor
+        from contextlib import suppress
+        from datetime import timedelta
+
+        def use():
+            with millpond.Pool(list, None, max_size=1, idle_timeout=timedelta(1)) as pool:
+                proxy = pool.acquire().proxy()
+                with suppress(millpond.AcquireTimeoutError):
+                    pool.acquire(timeout=0)
+                proxy.close()
+
+        def fork():
+            if (pid := os.fork()) == 0:
+                signal.alarm(10)
+                builtins.__import__ = real_import
+                use()
+                os._exit(0)
+            print(os.waitpid(pid, 0)[1])
+
+        # The native module imports what it needs as it first needs it.
+        def pause(name, *args):
+            if threading.current_thread() is threading.main_thread():
+                forker.submit(fork).result()
+            return real_import(name, *args)
+
+        forker = ThreadPoolExecutor(1)
+        real_import, builtins.__import__ = builtins.__import__, pause
+        use()
+        builtins.__import__ = real_import
+    """)
+    assert set(said.split()) == {"0"}
+
+
 def test_a_child_leaves_what_it_inherited_alone(tmp_path):
     said = run_program(
         """
@@ -193,6 +229,26 @@ def test_gevent(patched):
         patched,
     )
     assert said.split() == ["True", "False", "1", "11", "0", "0"]
+
+
+def test_under_gevent_only_a_wait_lets_other_greenlets_run():
+    said = run_program("""
+        import warnings
+        warnings.filterwarnings("ignore", "The global interpreter lock .* 'gevent")
+        from gevent import monkey
+        monkey.patch_all()
+        import gevent, millpond
+
+        pool = millpond.Pool(object, None, on_event=id)
+        leases = [pool.acquire() for _ in range(4)]
+        other = gevent.spawn(print, "other")
+        leases.pop().discard()
+        leases.pop().discard()
+        del leases
+        print("this", pool.try_acquire())
+        other.join()
+    """)
+    assert said.split() == ["this", "None", "other"]
 
 
 SLOW_CREATE = """

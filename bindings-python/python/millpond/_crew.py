@@ -36,6 +36,11 @@ def new_bell() -> threading.Lock:
     return bell
 
 
+def seize(lock: threading.Lock) -> bool:
+    # gevent's locks switch to other greenlets when `acquire(False)` fails, even in a finalizer.
+    return not lock.locked() and lock.acquire(False)
+
+
 def ring(bell: threading.Lock) -> None:
     try:
         if bell.locked():
@@ -103,7 +108,7 @@ class Crew:
         Each does the same before it starts a hook, so a hung hook never holds up another, and quick
         ones need few threads.
         """
-        if not self._worker_is_coming.acquire(False):
+        if not seize(self._worker_is_coming):
             return
         try:
             worker = self._idle.pop()
@@ -133,7 +138,7 @@ class Crew:
         # Anew each time, since the collector clears it before a dropped pool's last jobs run.
         self._timed = weakref.ref(employer, lambda _: ring(bell))
         ring(bell)
-        if self._has_timer.acquire(False) and not self._spawn("timer", self._keep_time):
+        if seize(self._has_timer) and not self._spawn("timer", self._keep_time):
             ring(self._has_timer)
 
     def _keep_time(self) -> None:
@@ -145,7 +150,7 @@ class Crew:
                 self._timer_bell.acquire(timeout=min(delay, threading.TIMEOUT_MAX))
                 continue
             ring(self._has_timer)
-            if not (self._timer_bell.acquire(False) and self._has_timer.acquire(False)):
+            if not (seize(self._timer_bell) and seize(self._has_timer)):
                 return
 
     def send_helper(self, attend: Callable[[], object]) -> None:
@@ -155,13 +160,13 @@ class Crew:
             ring(self._helper_is_coming)
             attend()
 
-        if self._helper_is_coming.acquire(False) and not self._spawn("helper", run):
+        if seize(self._helper_is_coming) and not self._spawn("helper", run):
             ring(self._helper_is_coming)
 
     def run_errand(self, errand: Callable[[], object]) -> None:
         """Has `errand` run after the earlier ones, on one thread however slow they are."""
         self._errands.append(errand)
-        if self._has_runner.acquire(False) and not self._spawn("runner", self._run_errands):
+        if seize(self._has_runner) and not self._spawn("runner", self._run_errands):
             ring(self._has_runner)
 
     def _run_errands(self) -> None:
@@ -171,7 +176,7 @@ class Crew:
                     self._errands.popleft()()
             finally:
                 ring(self._has_runner)
-            if not (self._errands and self._has_runner.acquire(False)):
+            if not (self._errands and seize(self._has_runner)):
                 return
 
     def disband(self) -> None:

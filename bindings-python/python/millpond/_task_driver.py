@@ -1,25 +1,22 @@
-"""Runs a pool's hooks as tasks of one event loop."""
+"""Ties a pool to one event loop, and brings its work there from wherever it arises."""
 
 from __future__ import annotations
 
 import asyncio
 import sys
 import weakref
-from asyncio import AbstractEventLoop, CancelledError, Task
-from collections.abc import Awaitable, Coroutine, Mapping
+from asyncio import AbstractEventLoop, CancelledError
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
 from contextvars import Context
-from functools import partial
-from inspect import CORO_CREATED, getcoroutinestate, isawaitable, iscoroutine
 from typing import Any
 
 from ._driver import Driver
-from ._eager import start_later
 from ._errors import ConfigError
 from ._loops import current_task, on_shutdown, ring, running_loop, settled
 from ._native import Job, Parting
 from ._records import Event
-from ._tenancy import Tenancy
+from ._tenancy import Tenancy, give_up
 
 PATIENCE = 0.5
 """How long a shutdown waits for destroys, and for listeners: enough for a goodbye, and no more."""
@@ -28,17 +25,12 @@ _inherited: list[Tenancy] = []
 """What a forked child must never free, since the tasks in it hold the parent's resources."""
 
 
-async def until(future: Awaitable[object]) -> None:
-    await future
-
-
 class TaskDriver(Driver):
     is_async = True
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
         self._tenancies: dict[int, Tenancy] = {}
-        self._has_left = False
 
     @property
     def _tenancy(self) -> Tenancy | None:
@@ -52,7 +44,7 @@ class TaskDriver(Driver):
     def is_spent(self) -> bool:
         """Whether its loop has ended, so that none of its resources may be lent again."""
         tenancy = self._tenancy
-        return self._has_left or (tenancy is not None and tenancy.loop.is_closed())
+        return tenancy is not None and (tenancy.has_left or tenancy.loop.is_closed())
 
     @property
     def is_caller_a_hook(self) -> bool:
@@ -65,7 +57,7 @@ class TaskDriver(Driver):
         tenancy = self._tenancy
         if tenancy is None:
             _inherited.extend(self._tenancies.copy().values())
-            tenancy = self._tenancies.setdefault(core.epoch, Tenancy(loop))
+            tenancy = self._tenancies.setdefault(core.epoch, Tenancy(self, loop))
             if tenancy.loop is loop:
                 self.new_bell = loop.create_future
                 core.identify_by(current_task, loop)
@@ -78,13 +70,14 @@ class TaskDriver(Driver):
                 f"pool {core.name!r} belongs to another event loop, which is still open; "
                 "give each loop an AsyncPool of its own"
             )
-        core.set_home(not self._has_left)
+        core.set_home(not tenancy.has_left)
 
     def _move(self, old: Tenancy, loop: AbstractEventLoop) -> None:
         """Closes the core of a loop that has gone, and destroys what is left on this one."""
-        self._has_left = True
+        new = Tenancy(self, loop)
+        new.has_left = True
         self.core.set_home(False)
-        self._tenancies[self.core.epoch] = Tenancy(loop)
+        self._tenancies[self.core.epoch] = new
         self.new_bell = loop.create_future
         on_shutdown(loop, self)
         self.core.begin_close()
@@ -97,7 +90,7 @@ class TaskDriver(Driver):
         tenancy = self._tenancy
         if tenancy is None or tenancy.loop is not loop:
             return
-        self._has_left = True
+        tenancy.has_left = True
         self.core.set_home(False)
         await settled(self.core.close(PATIENCE, only_destroys=True))
         await self.await_listeners()
@@ -133,7 +126,7 @@ class TaskDriver(Driver):
             return
         while job := core.next_job():
             # Only a validation is likely to end at once, with a caller waiting for it.
-            self._start_job(tenancy, job, None, job.hook == "validate")
+            tenancy.start(job, None, job.hook == "validate")
 
     def attend_later(self) -> None:
         tenancy = self._tenancy
@@ -153,54 +146,10 @@ class TaskDriver(Driver):
                 delay, _tick, weakref.ref(self), context=Context()
             )
 
-    def _start_job(
-        self, tenancy: Tenancy, job: Job, pending: Awaitable[object] | None, is_eager: bool
-    ) -> bool:
-        """Gives whether it is still running."""
-        body = self._run(tenancy, job, pending)
-        # Not beneath another, since each job that ends can start the next.
-        if is_eager and not tenancy.is_starting:
-            return tenancy.start_now(job, body)
-        check = partial(self._mend_if_unbegun, tenancy, job, pending)
-        tenancy.start(job, body).add_done_callback(check, context=Context())
-        return True
-
-    async def _run(self, tenancy: Tenancy, job: Job, pending: Awaitable[object] | None) -> None:
-        try:
-            result = self.call(job) if pending is None else pending
-            if result is not None and isawaitable(result):
-                result = await result
-            self.conclude(job, result)
-        except BaseException as error:
-            if tenancy.is_collecting(error):
-                raise
-            try:
-                job.failed(error)
-            finally:
-                tenancy.forget(job)
-            if isinstance(error, KeyboardInterrupt):
-                raise
-        tenancy.forget(job)
-
-    def _mend_if_unbegun(
-        self, tenancy: Tenancy, job: Job, pending: Awaitable[object] | None, _task: object
-    ) -> None:
-        """The end of `asyncio.run` cancels even tasks that have not begun."""
-        if job in tenancy.jobs:
-            tenancy.forget(job)
-            if job.hook == "destroy" and job.is_unreported:
-                self._start_job(tenancy, job, None, False)
-            else:
-                _drop(job, pending)
-
     def finish_reset(self, job: Job, pending: Awaitable[object]) -> Awaitable[None] | None:
-        """Awaits a reset in a task of its own, which the releaser's cancellation cannot reach."""
-        tenancy = self._tenancies.get(self.core.epoch)
-        is_here = tenancy is not None and tenancy.loop is running_loop()
-        if tenancy is None or not (is_here or tenancy.is_about_to_run):
-            _drop(job, pending)
-        elif self._start_job(tenancy, job, pending, is_here):
-            return until(tenancy.releasers.setdefault(job, tenancy.loop.create_future()))
+        if tenancy := self._tenancies.get(self.core.epoch):
+            return tenancy.finish_reset(job, pending)
+        give_up(job, pending)
         return None
 
     def end_from_afar(self, parting: Parting) -> Awaitable[object] | None:
@@ -229,26 +178,8 @@ class TaskDriver(Driver):
         self.attend()
 
     def finish_telling(self, pending: Awaitable[object]) -> None:
-        async def listen(tenancy: Tenancy) -> None:
-            try:
-                await pending
-            except (Exception, GeneratorExit) as error:
-                if tenancy.is_collecting(error):
-                    raise
-                self.log_listener_failure()
-
-        def retry_if_unbegun(_: Task[None]) -> None:
-            # The end of `asyncio.run` cancels even tasks that have not begun.
-            if iscoroutine(pending) and getcoroutinestate(pending) == CORO_CREATED:
-                if self._has_left:
-                    pending.close()
-                else:
-                    self.finish_telling(pending)
-
         if tenancy := self._tenancy:
-            tenancy.listeners.add(task := start_later(tenancy.loop, listen(tenancy)))
-            task.add_done_callback(tenancy.listeners.discard)
-            task.add_done_callback(retry_if_unbegun)
+            tenancy.listen(pending)
 
     async def await_listeners(self) -> None:
         """Waits briefly for an async `on_event`, so that the pool's last events have been told."""
@@ -260,13 +191,6 @@ class TaskDriver(Driver):
         # The end of `asyncio.run` cancels every task, and a hook that it cuts short has not failed.
         if event.kind != "hook_failure" or not isinstance(event.error, CancelledError):
             super().log(event)
-
-
-def _drop(job: Job, pending: Awaitable[object] | None) -> None:
-    """Reports a hook that will never take its first step."""
-    if isinstance(pending, Coroutine):
-        pending.close()
-    job.failed(CancelledError())
 
 
 def _tick(reference: weakref.ref[TaskDriver]) -> None:

@@ -386,8 +386,10 @@ millpond_status millpond_config_set_max_idle(struct millpond_config *config, int
 // How long an acquire waits. Default: 30 s.
 millpond_status millpond_config_set_acquire_timeout_ms(struct millpond_config *config, int64_t ms);
 
-// Beyond this many waiting callers, an acquire fails at once. Default: no limit.
-millpond_status millpond_config_set_max_waiters(struct millpond_config *config, int64_t count);
+// Beyond this many waiting callers, an acquire fails at once. Callers for whom the pool has room are not
+// counted. Default: no limit.
+millpond_status millpond_config_set_max_waiters(struct millpond_config *config,
+                                                int64_t count);
 
 // A resource unused for this long retires, down to `min_size`. Default: 10 min.
 millpond_status millpond_config_set_idle_timeout_ms(struct millpond_config *config, int64_t ms);
@@ -452,7 +454,7 @@ void millpond_pool_free(struct millpond_pool *pool);
 
 // As `millpond_pool_free`, but waits at most `timeout_ms` for the hooks: for a destructor or an exit
 // path. Running out of time is no failure; the hooks go on, and the finalizer follows the last. If
-// the status is not 0, nothing was freed.
+// the status is not 0, nothing was freed; NULL gives `MILLPOND_NULL_ARGUMENT`.
 millpond_status millpond_pool_free_within(struct millpond_pool *pool,
                                           int64_t timeout_ms,
                                           struct millpond_error *error);

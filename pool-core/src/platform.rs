@@ -44,8 +44,9 @@ mod clocks {
         nanos(libc::clock_gettime, libc::CLOCK_MONOTONIC_COARSE)
     }
 
+    /// Two steps, since the kernel is often late in taking one.
     pub(crate) fn coarse_lag() -> u64 {
-        nanos(libc::clock_getres, libc::CLOCK_MONOTONIC_COARSE)
+        2 * nanos(libc::clock_getres, libc::CLOCK_MONOTONIC_COARSE)
     }
 
     pub(crate) fn wall_now() -> u64 {

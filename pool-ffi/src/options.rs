@@ -100,7 +100,8 @@ pub extern "C" fn millpond_config_set_acquire_timeout_ms(
     set(config, "acquire_timeout_ms", ms)
 }
 
-/// Beyond this many waiting callers, an acquire fails at once. Default: no limit.
+/// Beyond this many waiting callers, an acquire fails at once. Callers for whom the pool has room are not
+/// counted. Default: no limit.
 #[unsafe(no_mangle)]
 pub extern "C" fn millpond_config_set_max_waiters(
     config: Option<&mut millpond_config>,

@@ -88,7 +88,7 @@ pub unsafe extern "C" fn millpond_pool_free(pool: *mut millpond_pool) {
 
 /// As `millpond_pool_free`, but waits at most `timeout_ms` for the hooks: for a destructor or an exit
 /// path. Running out of time is no failure; the hooks go on, and the finalizer follows the last. If
-/// the status is not 0, nothing was freed.
+/// the status is not 0, nothing was freed; NULL gives `MILLPOND_NULL_ARGUMENT`.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn millpond_pool_free_within(
     pool: *mut millpond_pool,

@@ -97,6 +97,22 @@ fn a_suspend_makes_idle_resources_suspect() {
 }
 
 #[test]
+fn a_suspend_just_after_a_return_is_noticed_by_the_ledger_and_by_the_timer() {
+    for by_timer in [false, true] {
+        let mut sim = Sim::with("", &[]);
+        sim.warm(1);
+        sim.engine.clock().slept.set(secs(8 * 3600));
+        if by_timer {
+            sim.drive(millpond::engine::Engine::tick);
+            assert_eq!(sim.scope(Ending::Clean), 2);
+        } else {
+            let without_a_hint = std::thread::spawn(move || sim.scope(Ending::Clean));
+            assert_eq!(without_a_hint.join().unwrap(), 2);
+        }
+    }
+}
+
+#[test]
 fn time_spent_suspended_counts_towards_every_age() {
     for limit in ["max_lifetime_ms=none", "idle_timeout_ms=none"] {
         let mut sim = Sim::with(limit, &[]);

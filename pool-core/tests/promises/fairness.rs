@@ -68,6 +68,49 @@ fn a_thread_that_wakes_to_a_resource_in_brisk_use_waits_one_short_turn() {
 }
 
 #[test]
+fn a_brisk_resource_keeps_nobody_from_the_others() {
+    let mut sim = Sim::with("max_size=2", &[]);
+    let (holders, waiter) = (sim.acquire_many(2), sim.request(thread()));
+    holders.into_iter().for_each(|holder| sim.release(holder, Ending::Clean));
+    for _ in 0..8 {
+        let overtaker = sim.request(thread());
+        sim.release(overtaker, Ending::Clean);
+    }
+    sim.sleep(Duration::ZERO);
+    assert!(holds(&sim, waiter));
+}
+
+#[test]
+fn a_rush_of_tasks_leaves_wait_time_right_on_average() {
+    for (settings, micros) in [("", 7), ("", 110), ("", 230), ("validate_after_ms=0", 20)] {
+        let (mut fake, pause) = (Fake::default(), Duration::from_micros(micros));
+        fake.script(Hook::Validate, [OK.after(pause)]);
+        let mut sim = Sim::seeded(options(&format!("max_size=1 {settings}")), fake, ms(4), 1);
+        let (mut holder, _) = sim.acquire();
+        let began = sim.now();
+        while sim.since(began) < ms(200) {
+            let next = sim.request(task());
+            sim.sleep(pause);
+            sim.release(holder, Ending::Clean);
+            sim.outcome(next).unwrap();
+            holder = next;
+        }
+        let reported = sim.stats().wait_time;
+        assert!(reported.abs_diff(sim.since(began)) <= ms(8), "{micros}: {reported:?}");
+    }
+}
+
+#[test]
+fn a_wait_after_a_rush_is_timed_precisely() {
+    let mut sim = Sim::seeded(options("max_size=1"), Fake::default(), ms(4), 1);
+    sim.acquire();
+    (0..100).for_each(|_| _ = sim.request(task()));
+    sim.sleep(ms(9));
+    let waiter = sim.request(task());
+    assert_eq!(sim.requests[waiter].resume.unwrap().deadline().after(sim.now()), Some(secs(30)));
+}
+
+#[test]
 fn tasks_neither_overtake_nor_are_overtaken() {
     for (first, second) in [(thread(), task()), (task(), thread()), (task(), task())] {
         let (mut sim, waiter) = just_released_to(first);
@@ -154,7 +197,7 @@ fn the_cap_holds_through_timeouts_and_slow_destroys() {
 
 #[test]
 fn tasks_in_a_rush_never_time_out_early_on_a_coarse_clock() {
-    for (timeout, gap, slack) in [(999, 90, 0), (1000, 250, 0), (1000, 90, 8)] {
+    for (timeout, gap, slack) in [(999, 90, 0), (1000, 270, 0), (1000, 90, 4)] {
         let (timeout, slack) = (ms(timeout), ms(slack));
         let mut sim = Sim::seeded(options("max_size=1"), Fake::default(), ms(4), 1);
         sim.acquire();

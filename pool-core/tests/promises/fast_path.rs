@@ -77,18 +77,30 @@ fn loans_that_end_on_another_thread_stay_on_the_fast_path() {
 }
 
 #[test]
-fn a_search_passes_over_slots_that_have_gone_unused() {
+fn a_search_cools_the_slots_that_have_stopped_moving() {
     let mut sim = Sim::with("max_size=200", &[]);
     sim.warm(200);
+    let (long_loans, _) = borrow(&mut sim, 2);
     sim.sleep(ms(21));
-    for _ in 0..3 {
-        let (loans, _) = borrow(&mut sim, 2);
-        assert_eq!(loans.iter().map(|loan| loan.handle()).min(), Some(199));
-        for loan in loans {
-            let released = sim.drive(|engine, fx| engine.release(loan, Ending::Clean, fx));
-            assert!(matches!(released, Released::Done));
-        }
+    let (newest_idle, _) = borrow(&mut sim, 1);
+    assert_eq!(newest_idle[0].handle(), 198);
+    assert!(long_loans.iter().all(|&loan| !restore(&sim, loan)));
+    for loan in [long_loans, newest_idle].concat() {
+        let released = sim.drive(|engine, fx| engine.release(loan, Ending::Clean, fx));
+        assert!(matches!(released, Released::Done));
     }
+}
+
+#[test]
+fn a_thread_that_has_returned_nothing_needs_the_ledger_only_once() {
+    let mut sim = Sim::with("", &[]);
+    sim.warm(5);
+    let borrower = std::thread::spawn(move || {
+        let (loans, misses) = borrow(&mut sim, 5);
+        assert!(loans.into_iter().all(|loan| restore(&sim, loan)));
+        misses
+    });
+    assert_eq!(borrower.join().unwrap(), 1);
 }
 
 #[test]

@@ -42,17 +42,18 @@ impl<W: Clone> Ledger<W> {
         borrower: &Borrower,
         step: &mut Step<'_, W>,
     ) -> Option<Loan> {
-        if self.hot.len() == 0 || self.suggest_hot(step) == 0 {
+        if self.hot.len() == 0 || self.suggest_hot(step.earliest()) == 0 {
             return None;
         }
         claim_spare(self.charter.id, *borrower, step.clock).inspect(|loan| loan.remember())
     }
 
-    /// Returns how many it found. The newest is suggested last, so that it is tried first.
-    fn suggest_hot(&mut self, step: &mut Step<'_, W>) -> usize {
+    /// Returns how many it found. It goes from old to new, since the last suggestion is tried first, and
+    /// cools the slots that have stopped moving, so that no later search need pass them.
+    fn suggest_hot(&mut self, now: Tick) -> usize {
         let is_hot = |id| self.resources.get(id).is_some_and(|it| it.state() == State::Hot);
         let mut next = Some(self.searched_to).filter(|&id| self.hot.len() > SPARES && is_hot(id));
-        let (now, mut found) = (step.earliest(), 0);
+        let mut found = 0;
         for _ in 0..self.hot.len().min(LONGEST_SEARCH) {
             let Some(id) = next.or_else(|| self.hot.first()) else { break };
             self.searched_to = id;
@@ -61,22 +62,20 @@ impl<W: Clone> Ledger<W> {
             }
             next = self.hot.after(id);
             let slot = self.resources[id].slot;
-            if slot.peek().phase() != Phase::Idle {
-                continue;
-            }
-            if slot.is_warm(now) {
+            if !slot.is_warm(now) {
+                self.put_away(id);
+            } else if slot.peek().phase() == Phase::Idle {
                 slot.suggest();
                 found += 1;
-            } else if self.cool(id) {
-                self.shelve(id, step);
             }
         }
         found
     }
 
-    pub(super) fn claims_of_newest(&self) -> u64 {
-        let newest = self.hot.last().map(|id| &self.resources[id]);
-        newest.map_or(0, |entry| entry.slot.peek().claims_since(entry.hot_generation))
+    pub(super) fn claims_of_only_resource(&self) -> u64 {
+        let only = self.hot.last().filter(|_| self.resources.live() == 1);
+        only.map(|id| &self.resources[id])
+            .map_or(0, |entry| entry.slot.peek().claims_since(entry.hot_generation))
     }
 
     /// Takes back a hot slot. Returns whether it was idle, in which case it is now in the ledger's hands.
@@ -103,15 +102,19 @@ impl<W: Clone> Ledger<W> {
         self.cool_beyond(0);
     }
 
-    /// The timer need not be told: `heat` has set it for all that can befall an idle slot.
     #[inline]
     pub(super) fn cool_beyond(&mut self, kept: usize) {
         while self.hot.len() > kept
             && let Some(id) = self.hot.first()
         {
-            if self.cool(id) {
-                self.put_on_shelf(id);
-            }
+            self.put_away(id);
+        }
+    }
+
+    /// The timer need not be told: `heat` has set it for all that can befall an idle slot.
+    fn put_away(&mut self, id: SlotId) {
+        if self.cool(id) {
+            self.put_on_shelf(id);
         }
     }
 }

@@ -96,10 +96,10 @@ impl<W: Clone> Ledger<W> {
         self.hot.len() + self.shelf.len() > 0
     }
 
-    /// Takes an idle resource that can be lent as it is. If there is none, no slot is left hot.
+    /// Takes an idle resource that can be lent as it is, after `notice_suspend`. If there is none, no
+    /// slot is left hot.
     #[inline]
     pub(super) fn take_ready(&mut self, can_wait: bool, step: &mut Step<'_, W>) -> Option<SlotId> {
-        self.notice_suspend(step);
         while let Some(id) = self.hot.last() {
             if self.cool(id) && !self.retire_if_stale(id, step) {
                 if !self.needs_validation(id, step) {

@@ -10,13 +10,13 @@ use crate::error::Error;
 /// How long after a thread's arrival running threads may overtake it. Handing every release to a
 /// sleeping thread would cost a context switch each time.
 const OVERTAKING: Span = Span::millis(1);
-/// A resource that was lent this often while a nudged thread woke does more in the running thread's hands
-/// than in changing them, so that thread keeps it for a turn. If it stops, the turn is lost, so it is short.
+/// If a pool's only resource was lent this often while a nudged thread woke, changing hands costs more than
+/// its loans, so the running thread keeps it for a turn. If that thread stops, the turn is lost, so it is short.
 const BRISK_CLAIMS: u64 = 8;
 const BRISK_TURN: Span = Span(250_000);
-/// Once this many tasks have queued within one step of the coarse clock, it times those that have this
-/// long to wait. That makes a deadline under 1% late and leaves `wait_time` right on average, and the
-/// precise clock would be a third of the hand-over's cost.
+/// After a step of the coarse clock in which this many tasks queued, it times those that have this long
+/// to wait, since the precise clock would be a third of the hand-over's cost. A deadline is then under 1%
+/// late. `wait_time` stays right on average, because a whole step's arrivals are timed alike.
 const RUSH: u32 = 16;
 const LONG_TIMEOUT: Span = Span::secs(1);
 
@@ -38,14 +38,11 @@ impl<W: Clone> Ledger<W> {
         let timeout = request.timeout.or(self.charter.options.acquire_timeout);
         let is_timed_coarsely = !borrower.is_thread
             && timeout >= LONG_TIMEOUT
-            && self.waiters.count_arrival_at(step.coarse()) > RUSH;
-        let now = if is_timed_coarsely { step.earliest() } else { step.now() };
+            && self.waiters.count_arrival(step.coarse(), self.charter.lag) >= RUSH;
+        let now = if is_timed_coarsely { step.coarse() } else { step.now() };
         let (arrival, deadline) = match request.resume {
             Some(earlier) => (earlier.arrival, earlier.deadline),
-            // Twice the lag, since a busy machine's coarse clock can miss a step.
-            None if is_timed_coarsely => {
-                (self.waiters.arrive(now), self.latest(step) + self.charter.lag + timeout)
-            }
+            None if is_timed_coarsely => (self.waiters.arrive(now), self.latest(step) + timeout),
             None => (self.waiters.arrive(now), now + timeout),
         };
         self.doubt_orphans(step);
@@ -100,6 +97,7 @@ impl<W: Clone> Ledger<W> {
             self.end_overtaking();
             self.serve(step);
         }
+        self.notice_suspend(step);
         self.claim_hot(borrower, step).or_else(|| {
             let id = self.take_ready(can_wait, step)?;
             self.resources[id].slot.remember();
@@ -163,7 +161,7 @@ impl<W: Clone> Ledger<W> {
 
     pub fn nudged(&mut self, step: &mut Step<'_, W>) {
         match self.overtaking_until {
-            Some(until) if self.claims_of_newest() >= BRISK_CLAIMS => {
+            Some(until) if self.claims_of_only_resource() >= BRISK_CLAIMS => {
                 self.tick_by(until.min(step.now() + BRISK_TURN), step);
             }
             _ => self.end_overtaking(),
@@ -189,6 +187,7 @@ impl<W: Clone> Ledger<W> {
 
     #[inline(never)]
     fn serve_from_idle(&mut self, step: &mut Step<'_, W>) {
+        self.notice_suspend(step);
         while self.waiters.queued() > 0
             && let Some(id) = self.take_ready(true, step)
         {
@@ -207,7 +206,7 @@ impl<W: Clone> Ledger<W> {
     pub(super) fn dequeue(&mut self, index: u32, step: &mut Step<'_, W>) -> Waiter<W> {
         let waiter = self.waiters.remove(index);
         if waiter.goal == Goal::Loan {
-            let left = if waiter.is_timed_coarsely { step.earliest() } else { step.now() };
+            let left = if waiter.is_timed_coarsely { step.coarse() } else { step.now() };
             self.totals.wait_time += (left - waiter.since).into();
             self.end_overtaking();
         }

@@ -81,6 +81,7 @@ impl<W: Clone> Ledger<W> {
     pub fn tick(&mut self, step: &mut Step<'_, W>) {
         self.next_tick = Tick::NEVER;
         step.effects.timer_moved = true;
+        self.notice_suspend(step);
         if step.now() >= self.next_sweep {
             self.sweep(step);
         }

@@ -42,8 +42,8 @@ pub(super) struct Waiters<W> {
     deadlines: Ordered<Tick>,
     last_serial: u32,
     last_arrival: Tick,
-    /// A reading of the coarse clock, and how many were counted during it.
-    rush: (Tick, u32),
+    /// A reading of the coarse clock, the arrivals counted during it, and those of the step before.
+    rush: (Tick, u32, u32),
 }
 
 impl<W> Waiters<W> {
@@ -55,7 +55,7 @@ impl<W> Waiters<W> {
             deadlines: Ordered::new(),
             last_serial: 0,
             last_arrival: Tick(0),
-            rush: (Tick(0), 0),
+            rush: (Tick(0), 0, 0),
         }
     }
 
@@ -66,11 +66,15 @@ impl<W> Waiters<W> {
         self.last_arrival
     }
 
-    /// Returns how many have been counted at this reading of the coarse clock.
+    /// Returns how many were counted during the coarse clock's last step.
     #[inline]
-    pub fn count_arrival_at(&mut self, coarse: Tick) -> u32 {
-        self.rush = (coarse, if self.rush.0 == coarse { self.rush.1 + 1 } else { 1 });
-        self.rush.1
+    pub fn count_arrival(&mut self, coarse: Tick, lag: Span) -> u32 {
+        let (reading, during, before) = self.rush;
+        self.rush = match coarse - reading {
+            Span::ZERO => (reading, during + 1, before),
+            gap => (coarse, 1, if gap <= lag { during } else { 0 }),
+        };
+        self.rush.2
     }
 
     #[inline(always)]

@@ -13,7 +13,7 @@ import sqlalchemy
 from daemons import HOST
 from faults import control, in_background
 from sqlalchemy import event, exc, orm
-from sqlalchemy.ext.asyncio import create_async_engine
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 
 import millpond
 from millpond.sqlalchemy import MillpondPool
@@ -278,4 +278,33 @@ def test_asyncio_engine_on_another_driver(tmp_path):
         assert engine.pool.millpond.stats().created == 1
         await engine.dispose()
 
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize(
+    ("url", "arguments"),
+    [
+        ("sqlite+aiosqlite://", {}),
+        ("postgresql+asyncpg://", {"pool_pre_ping": True, "pool_reset_on_return": None}),
+    ],
+)
+def test_asyncio_session_carries_on_after_a_return_that_starts_a_hook(url, arguments):
+    def work(session, number):
+        first = session.scalar(sqlalchemy.text(f"select {number}"))
+        session.commit()
+        return first, session.scalar(sqlalchemy.text(f"select {number} + 10"))
+
+    async def serve(number):
+        async with AsyncSession(engine) as session:
+            return await session.run_sync(work, number)
+
+    async def main():
+        try:
+            assert await asyncio.gather(*map(serve, range(3))) == [(0, 10), (1, 11), (2, 12)]
+        finally:
+            await engine.dispose()
+
+    engine = create_async_engine(
+        url, poolclass=MillpondPool, pool_size=1, max_overflow=0, **arguments
+    )
     asyncio.run(main())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from asyncio import AbstractEventLoop, CancelledError, Future, Task, TimerHandle, _unregister_task
 from collections.abc import Awaitable, Coroutine
 from contextvars import Context
@@ -25,6 +26,12 @@ def give_up(job: Job, pending: Pending | None) -> None:
     if isinstance(pending, Coroutine):
         pending.close()
     job.failed(CancelledError())
+
+
+def _is_in_greenlet() -> bool:
+    """A greenlet that a hook spawned here, as SQLAlchemy's do, would return into the caller's."""
+    getcurrent = getattr(sys.modules.get("greenlet"), "getcurrent", None)
+    return getcurrent is not None and getcurrent().parent is not None
 
 
 class Tenancy:
@@ -62,7 +69,7 @@ class Tenancy:
         """Runs a hook, or awaits what it gave. Gives whether that is still running."""
         body = self._run(job, pending)
         # Not beneath another, since each job that ends can start the next.
-        if is_eager and not self._is_starting:
+        if is_eager and not self._is_starting and not _is_in_greenlet():
             try:
                 self._is_starting = True
                 task = self._start_now(body)

@@ -326,6 +326,29 @@ def test_a_release_does_not_wait_for_a_loop_that_is_not_running(factory):
     assert factory.made == factory.destroyed == [1]
 
 
+def test_a_release_stops_waiting_for_a_loop_that_stops(factory):
+    async def reset(_):
+        loop.stop()
+        await go_on.wait()
+
+    async def release():
+        may_go_on = threading.Event()
+        loop.call_soon_threadsafe(may_go_on.wait, PATIENCE)
+        pending = lease.release()
+        may_go_on.set()
+        await asyncio.wait_for(pending, PATIENCE)
+
+    pool, go_on = AsyncPool(**factory.hooks, reset=reset), asyncio.Event()
+    with closing(asyncio.new_event_loop()) as loop:
+        running = in_thread(loop.run_forever)
+        lease = asyncio.run_coroutine_threadsafe(pool.acquire(), loop).result(PATIENCE)
+        asyncio.run(release())
+        running.result(PATIENCE)
+        go_on.set()
+        loop.run_until_complete(pool.close())
+    assert factory.made == factory.destroyed == [1]
+
+
 def test_a_child_forked_from_a_task_has_a_pool_of_its_own():
     said = run_program("""
         import asyncio, multiprocessing, os, millpond

@@ -19,7 +19,7 @@ from ._records import Event
 from ._tenancy import Tenancy, give_up
 
 PATIENCE = 0.5
-"""How long a shutdown waits for destroys, and for listeners: enough for a goodbye, and no more."""
+"""How long to wait as a loop ends, for destroys and the like: enough for a goodbye, and no more."""
 
 _inherited: list[Tenancy] = []
 """What a forked child must never free, since the tasks in it hold the parent's resources."""
@@ -167,7 +167,10 @@ class TaskDriver(Driver):
                 await pending
 
         async def join() -> None:
-            await asyncio.wait([asyncio.wrap_future(ended)])
+            waiting = {asyncio.wrap_future(ended)}
+            # A loop that stops says nothing, and its hooks' timeouts stop with it.
+            while waiting and tenancy.loop.is_running():
+                _, waiting = await asyncio.wait(waiting, timeout=PATIENCE)
 
         ended = asyncio.run_coroutine_threadsafe(end(), tenancy.loop)
         # The end of `asyncio.run` may cancel that before it has begun.

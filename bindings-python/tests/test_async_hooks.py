@@ -147,6 +147,23 @@ def test_a_hook_that_cancels_itself_cancels_what_it_awaits_and_nothing_else(fact
     factory.assert_whole()
 
 
+def test_a_cancellation_before_a_hooks_second_step_keeps_its_message(factory):
+    async def reset(_):
+        tasks.append(asyncio.current_task())
+        await asyncio.Event().wait()
+
+    async def main():
+        async with AsyncPool(**factory.hooks, reset=reset) as pool:
+            releasing = (await pool.acquire()).release()
+            tasks[0].cancel("by which a cancel scope knows its own")
+            await releasing
+
+    tasks = []
+    asyncio.run(main())
+    (failure,) = factory.told("hook_failure")
+    assert failure.error.args == ("by which a cancel scope knows its own",)
+
+
 def test_cancelling_every_task_spares_a_reset_that_begins_afterwards(factory):
     async def reset(resource):
         if resource.number == 2:

@@ -65,7 +65,7 @@ else:
             if self.begun is None:
                 return
             context, body, awaited = self.begun
-            must_wait = asyncio.isfuture(awaited) and (error is None or awaited.cancel())
+            must_wait = asyncio.isfuture(awaited) and (error is None or awaited.cancel(*error.args))
             if must_wait:
                 awaited._asyncio_future_blocking = True
             while True:

@@ -19,6 +19,7 @@ from psycopg.types.string import TextLoader
 import millpond.dbapi
 
 pytestmark = pytest.mark.usefixtures("postgres")
+SET_CONFIG = "select set_config(%s, %s, false)"
 
 
 def one(pool, query):
@@ -122,6 +123,9 @@ def test_only_connects_notifications_reach_the_next_borrower(postgres):
         lambda c, name: c.cursor().executemany(
             "select set_config(%s, 'kept', false)", iter([[name]])
         ),
+        lambda c, name: c.cursor().executemany(SET_CONFIG, {name: "kept"}.items()),
+        lambda c, name: c.cursor().executemany(SET_CONFIG, {(name, "kept")}),
+        lambda c, name: c.cursor().executemany(SET_CONFIG, params_seq=iter([[name, "kept"]])),
     ],
 )
 def test_custom_setting_stays_however_connect_spelt_it(set_up):

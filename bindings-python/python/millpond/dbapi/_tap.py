@@ -9,7 +9,7 @@ import inspect
 import os
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set, ValuesView
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -70,8 +70,12 @@ def psycopg_statements() -> Iterator[list[str] | None]:
 
 def _tapped(execute: Any) -> Any:
     @functools.wraps(execute)
-    def tapped(*args: Any, **kwargs: Any) -> Any:
-        return execute(*_note(args, kwargs), **kwargs)
+    def tapped(cursor: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if (statements := _statements.get()) is not None:
+            args = tuple(map(_reusable, args))
+            kwargs = {name: _reusable(value) for name, value in kwargs.items()}
+            statements.extend(_texts((args, kwargs), cursor))
+        return execute(cursor, *args, **kwargs)
 
     @functools.wraps(execute)
     async def tapped_async(*args: Any, **kwargs: Any) -> Any:
@@ -81,14 +85,9 @@ def _tapped(execute: Any) -> Any:
     return tapped_async if inspect.iscoroutinefunction(execute) else tapped
 
 
-def _note(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """Returns `args`, with an iterator of parameters, which had to be read, as a list."""
-    if (statements := _statements.get()) is None:
-        return args
-    cursor, *rest = args
-    rest = [list(arg) if isinstance(arg, Iterator) else arg for arg in rest]
-    statements.extend(_texts((rest, kwargs), cursor))
-    return cursor, *rest
+def _reusable(argument: Any) -> Any:
+    """An iterator of parameters can be read only once."""
+    return list(argument) if isinstance(argument, Iterator) else argument
 
 
 def _texts(value: Any, cursor: Any) -> Iterator[str]:
@@ -98,7 +97,7 @@ def _texts(value: Any, cursor: Any) -> Iterator[str]:
         yield value.decode(errors="replace")
     elif isinstance(value, Mapping):
         yield from _texts(list(value.values()), cursor)
-    elif isinstance(value, Sequence):
+    elif isinstance(value, Sequence | Set | ValuesView):
         for item in value:
             yield from _texts(item, cursor)
     elif hasattr(value, "as_string"):

@@ -189,9 +189,19 @@ def test_connect_that_gives_no_connection_is_explained(connect, advice):
         dbapi.pool(connect).acquire()
 
 
-@pytest.mark.parametrize("driver", ["sqlite3", "unknown"])
+class Bare:
+    """Like pyodbc's connection, it takes neither attributes nor weak references."""
+
+    # Of a size that little else has, so that one soon gets another's address.
+    __slots__ = tuple(f"field{number}" for number in range(55))
+
+    def close(self):
+        pass
+
+
+@pytest.mark.parametrize("driver", [None, Unknown, Bare])
 def test_connect_that_repeats_itself_is_explained_and_harms_no_borrower(connect, driver):
-    only = connect() if driver == "sqlite3" else Unknown()
+    only = (driver or connect)()
     with dbapi.pool(lambda: only) as pool:
         with pool.borrow(), pytest.raises(millpond.PoolError, match="same connection twice"):
             pool.acquire()
@@ -207,8 +217,9 @@ def test_closed_sqlite_connection_from_connect_is_explained(connect):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_new_connection_at_a_lost_ones_address_is_no_repeat(connect):
-    create, addresses = dbapi.hooks(connect)["create"], []
+@pytest.mark.parametrize("driver", [None, Bare])
+def test_new_connection_at_a_lost_ones_address_is_no_repeat(connect, driver):
+    create, addresses = dbapi.hooks(driver or connect)["create"], []
     while len(set(addresses)) == len(addresses):
         addresses.append(id(create()))
         gc.collect()

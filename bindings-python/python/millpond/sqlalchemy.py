@@ -43,7 +43,8 @@ class _Entry:
         with clues.watching():
             self.record: Any = owner._create_connection()
         self.dbapi_connection = self.connection = self.record.dbapi_connection
-        owner._claims.add(self.record.driver_connection)
+        self.claims = owner._claims
+        self.claims.add(self.record.driver_connection)
         try:
             if not self.dialect.is_async:
                 kind = steward_class(self.connection)
@@ -61,6 +62,7 @@ class _Entry:
             self.reset = partial(util.greenlet_spawn, self.reset)
 
     def destroy(self) -> None:
+        self.claims.remove(self.connection)
         self.record.close()
 
     def validate(self) -> bool:

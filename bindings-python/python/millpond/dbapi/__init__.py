@@ -136,6 +136,7 @@ class _ThreadedHooks(_Hooks):
         return connection
 
     def destroy(self, connection: Any) -> None:
+        self.claims.remove(connection)
         try:
             self.stewards[id(connection)].close(connection)
         finally:

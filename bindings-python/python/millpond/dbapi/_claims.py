@@ -1,5 +1,6 @@
 """Making sure that a pool never takes one connection for two."""
 
+import sys
 import weakref
 from contextlib import suppress
 from typing import Any
@@ -14,6 +15,8 @@ class Claims:
 
     def __init__(self) -> None:
         self.by_id: dict[int, object] = {}
+        #: For those with no lifeline, by id: how many references each had when it was new.
+        self.references: dict[int, int] = {}
 
     def add(self, connection: Any) -> None:
         """Raises if it was given before. The caller must then not touch it: it may be lent."""
@@ -21,11 +24,23 @@ class Claims:
         if self.by_id.setdefault(key, claim) is not claim:
             raise ConfigError(SAME_CONNECTION)
         # Once it is collected, its id may pass to another.
-        weakref.finalize(_lifeline(connection), self.by_id.pop, key).atexit = False
+        if (lifeline := _lifeline(connection)) is not None:
+            weakref.finalize(lifeline, self.by_id.pop, key).atexit = False
+            return
+        # Nothing will say when. But a repeat has the pool's reference too, and a new one has not.
+        count = sys.getrefcount(connection)
+        is_repeat = count > self.references.setdefault(key, count)
+        del self.by_id[key]
+        if is_repeat:
+            raise ConfigError(SAME_CONNECTION)
+
+    def remove(self, connection: Any) -> None:
+        """The pool is done with it."""
+        self.references.pop(id(connection), None)
 
 
 def _lifeline(connection: Any) -> object:
-    """Something that takes a weak reference, and lives no longer than `connection`."""
+    """Something that takes a weak reference and lives no longer than `connection`, or None."""
     with suppress(TypeError):
         return weakref.ref(connection)()
 
@@ -35,5 +50,5 @@ def _lifeline(connection: Any) -> object:
     if type(connection).__module__ == "sqlite3":
         with suppress(connection.ProgrammingError):  # its steward will say what is wrong
             connection.create_function("millpond_lifeline", 0, held_by_sqlite)
-    # With any other driver this dies at once, and so does the claim.
-    return held_by_sqlite
+            return held_by_sqlite
+    return None

@@ -2,7 +2,7 @@
 
 use crate::fake::{Fake, OK, ms, secs};
 use crate::script::{Stage, check, options};
-use crate::sim::{Sim, later};
+use crate::sim::{Sim, later, task};
 use millpond::{Ending, Hook};
 use std::time::Duration;
 
@@ -81,6 +81,41 @@ fn a_quiet_pool_wakes_only_for_its_deadlines() {
     sim.sleep(secs(3600));
     check(&mut sim, "size=0 calls.validate=40");
     assert!(sim.ticks.len() < 20, "{} ticks", sim.ticks.len());
+}
+
+#[test]
+fn a_long_loan_with_no_reset_wakes_the_pool_only_for_its_leak() {
+    let mut sim = Sim::with("create_timeout_ms=none acquire_timeout_ms=none", &[]);
+    sim.acquire();
+    sim.sleep(secs(3600));
+    assert_eq!(sim.ticks.len(), 1);
+}
+
+#[test]
+fn a_resource_that_expires_just_after_its_return_is_not_lent() {
+    let mut sim = Sim::with("max_lifetime_ms=10", &[]);
+    sim.warm(1);
+    sim.jump_to(later(sim.now(), ms(10)));
+    let caller = sim.request(task());
+    assert_eq!(sim.outcome(caller).unwrap(), 2);
+}
+
+#[test]
+fn open_waits_for_all_of_min_size() {
+    let mut sim = Sim::with("min_size=3", &[(Hook::Create, &[OK, OK, OK.after(ms(50))])]);
+    sim.open().unwrap();
+    check(&mut sim, "idle=3");
+}
+
+#[test]
+fn stats_gives_the_max_idle_that_is_in_force() {
+    for (settings, at_ten, at_two) in [("", 10, 2), ("max_idle=4", 4, 2), ("max_idle=none", 10, 2)]
+    {
+        let mut sim = Sim::with(settings, &[]);
+        assert_eq!(sim.stats().max_idle, at_ten);
+        sim.resize(2);
+        assert_eq!(sim.stats().max_idle, at_two);
+    }
 }
 
 #[test]

@@ -101,13 +101,16 @@ fn a_rush_of_tasks_leaves_wait_time_right_on_average() {
 }
 
 #[test]
-fn a_wait_after_a_rush_is_timed_precisely() {
-    let mut sim = Sim::seeded(options("max_size=1"), Fake::default(), ms(4), 1);
-    sim.acquire();
-    (0..100).for_each(|_| _ = sim.request(task()));
-    sim.sleep(ms(9));
-    let waiter = sim.request(task());
-    assert_eq!(sim.requests[waiter].resume.unwrap().deadline().after(sim.now()), Some(secs(30)));
+fn only_a_task_just_after_a_rush_is_timed_coarsely() {
+    let cases = [(16, 5, task(), 3), (15, 5, task(), 0), (16, 9, task(), 0), (16, 5, thread(), 0)];
+    for (rush, pause, request, late) in cases {
+        let mut sim = Sim::seeded(options("max_size=1"), Fake::default(), ms(4), 1);
+        (0..rush).for_each(|_| _ = sim.request(task()));
+        sim.sleep(ms(pause));
+        let waiter = sim.request(request);
+        let deadline = sim.requests[waiter].resume.unwrap().deadline();
+        assert_eq!(deadline.after(sim.now()), Some(secs(30) + ms(late)));
+    }
 }
 
 #[test]

@@ -92,6 +92,19 @@ fn a_search_cools_the_slots_that_have_stopped_moving() {
 }
 
 #[test]
+fn a_search_starts_again_when_the_slot_that_it_stopped_at_has_been_cooled() {
+    let mut sim = Sim::with("max_size=300", &[]);
+    sim.warm(300);
+    let (loans, _) = borrow(&mut sim, 100);
+    sim.stats();
+    sim.sleep(ms(21));
+    loans.into_iter().for_each(|it| drop(sim.drive(|e, fx| e.release(it, Ending::Clean, fx))));
+    let (loans, _) = borrow(&mut sim, 300);
+    check(&mut sim, "in_use=300 idle=0 created=300");
+    loans.into_iter().for_each(|loan| sim.drive(|engine, fx| engine.give_back(loan, fx)));
+}
+
+#[test]
 fn a_thread_that_has_returned_nothing_needs_the_ledger_only_once() {
     let mut sim = Sim::with("", &[]);
     sim.warm(5);
@@ -172,8 +185,10 @@ fn a_resource_that_passes_its_hooks_stays_on_the_fast_path() {
     for hook in [Hook::Reset, Hook::IsBroken] {
         let mut sim = Sim::with("", &[(hook, &[OK])]);
         sim.warm(1);
+        let mut generations = Vec::new();
         for _ in 0..3 {
             let (loan, mut effects) = (claim(&sim).unwrap(), Effects::new());
+            generations.push(loan.into_raw().1);
             assert!(!restore(&sim, loan));
             let released = sim.engine.release(loan, Ending::Clean, &mut effects);
             let Released::Inspect(returning) = released else { panic!("{released:?}") };
@@ -182,6 +197,8 @@ fn a_resource_that_passes_its_hooks_stays_on_the_fast_path() {
             sim.engine.returned(returning, Verdict::Sound, &mut effects);
             assert!(!effects.has_chores());
         }
+        // A return by way of the ledger would start a generation of its own.
+        assert_eq!(generations[2] - generations[0], 2);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod ageing;
 mod async_tasks;
+mod clocks;
 mod diagnosis;
 mod fairness;
 mod fake;

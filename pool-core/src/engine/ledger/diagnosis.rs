@@ -252,14 +252,13 @@ impl<W: Clone> Ledger<W> {
 
 fn describe(entry: &Entry, now: Tick) -> ResourceInfo {
     let (seen, stamp) = (entry.slot.peek(), entry.slot.stamp());
-    let in_callers_hands = matches!(entry.state(), State::Hot | State::Lent);
     let state = match (entry.state(), seen.phase()) {
         _ if entry.is_stuck() => ResourceState::Stuck,
         (State::Creating, _) => ResourceState::Creating,
         (State::Validating, _) => ResourceState::Validating,
         (State::Idle, _) | (State::Hot, Phase::Idle) => ResourceState::Idle,
-        (_, Phase::Lent) if in_callers_hands => ResourceState::InUse,
-        _ if in_callers_hands => ResourceState::Resetting,
+        (State::Hot | State::Lent, Phase::Lent) => ResourceState::InUse,
+        (State::Hot | State::Lent, _) => ResourceState::Resetting,
         _ => ResourceState::Destroying,
     };
     let claims =

@@ -67,8 +67,9 @@ pub(crate) struct PoolId(pub u64);
 
 impl PoolId {
     pub(super) fn next() -> Self {
-        static LAST: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(0);
-        Self(LAST.fetch_add(1, Relaxed) + 1)
+        // 0 is for a singleton that has no pool.
+        static NEXT: std::sync::atomic::AtomicU64 = std::sync::atomic::AtomicU64::new(1);
+        Self(NEXT.fetch_add(1, Relaxed))
     }
 
     /// Differs in a forked child, which so disowns every slot that it inherited.

@@ -87,12 +87,15 @@ fn forms(bench: &Bench) {
     let timeout = Duration::from_secs(1);
     let timed = |pool: &Millpond| drop(pool.acquire_with(Acquire::new().timeout(timeout)));
     against_get("per-call timeout", on(1, ours, timed));
+    let pass = |_: &mut u64, _: &_| Ok::<_, Infallible>(());
     let hooked = || {
-        let pass = |_: &mut u64, _: &_| Ok::<_, Infallible>(());
         let builder = Millpond::builder(Nothing).reset(pass).validate(pass).is_broken(|_| false);
         builder.build().expect("valid options")
     };
     against_get("reset, is_broken and validate", on(1, hooked, |pool| drop(pool.acquire())));
+    let wary = || Millpond::builder(Nothing).validate(pass).validate_after(Duration::ZERO).build();
+    let wary = || wary().expect("valid options");
+    against_get("validate before every loan", on(1, wary, |pool| drop(pool.acquire())));
     let fifo = || Millpond::builder(Nothing).idle_order(millpond::IdleOrder::Fifo).build();
     against_get("fifo order", on(1, || fifo().expect("valid"), |pool| drop(pool.acquire())));
     bench.case(

@@ -55,7 +55,7 @@ class _Entry:
             self.steward = kind(self.connection, owner._resets_session)
             _finish(self.steward.learn(self.connection, clues))
         except BaseException:
-            self.record.close()
+            self.destroy()
             raise
         self.reset: Callable[[], Any] = partial(self.steward.reset, self.connection)
         if self.dialect.is_async and kind is Steward:

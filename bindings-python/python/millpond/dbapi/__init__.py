@@ -129,6 +129,7 @@ class _ThreadedHooks(_Hooks):
             steward = steward_class(connection)(connection, self.reset_session)
             steward.learn(connection, clues)
         except BaseException:
+            self.claims.remove(connection)
             with suppress(Exception):
                 connection.close()
             raise

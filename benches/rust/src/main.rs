@@ -156,7 +156,9 @@ fn released_elsewhere<P: Blocking>() -> Contender<'static> {
 }
 
 fn shapes(bench: &Bench) {
-    for (count, size) in [(1, 1), (2, 1), (3, 7), (23, 5), (64, 1), (64, 16), (64, 10_000)] {
+    for (count, size) in
+        [(1, 1), (2, 1), (3, 7), (23, 5), (64, 1), (64, 16), (64, 10_000), (300, 2)]
+    {
         bench.case(&format!("{count} on a pool of {size}"), everyone(count, size));
     }
     for (count, size, micros) in [(2, 16, 10), (16, 4, 10), (64, 16, 1000)] {

@@ -7,7 +7,7 @@
 
 use super::crew::{Crew, Timed};
 use super::factory::{Call, Factory, Optional, Unblock, guarded};
-use super::mailbox::{Mail, Mailbox, Sleeper};
+use super::mailbox::{Mail, Mailbox, Sleeper, note_waking};
 use crate::engine::{
     Clock, CloseWait, Created, Effects, Engine, Hooks, Job, Options, Outcome, PerProcess,
     SystemClock, Tick, Ticket, Timeout,
@@ -166,9 +166,13 @@ impl<F: Factory> Driver<F> {
     /// busy in `on_event` cannot make it late.
     pub fn wait(self: &Arc<Self>, ticket: Ticket, mailbox: &Mailbox) -> Outcome {
         let mut deadline = ticket.deadline();
+        mailbox.linger_if_in_convoy();
         loop {
             match mailbox.collect(|| Sleeper::Thread(thread::current())) {
-                Some(Mail::Outcome(outcome)) => return outcome,
+                Some(Mail::Outcome(outcome)) => {
+                    note_waking();
+                    return outcome;
+                }
                 Some(Mail::Nudge) => {
                     self.drive(Engine::nudged);
                     mailbox.expect_soon();

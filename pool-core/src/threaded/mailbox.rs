@@ -1,19 +1,28 @@
 //! Where a waiting thread or task finds its outcome.
 
 use crate::engine::Outcome;
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
-use std::thread::Thread;
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 const SPIN: Duration = Duration::from_micros(5);
+/// About what it takes to wake a thread on a core that has gone to sleep.
+const COLD_WAKE: Duration = Duration::from_micros(25);
+
+thread_local!(static LAST_WOKE: Cell<Option<Instant>> = const { Cell::new(None) });
+
+pub(super) fn note_waking() {
+    LAST_WOKE.set(Some(Instant::now()));
+}
 
 #[derive(Default)]
 pub(super) struct Mailbox {
     contents: Mutex<Contents>,
-    /// A copy of `contents.outcome.is_some()` that can be watched without the lock.
-    has_outcome: AtomicBool,
+    /// Whether there is something to collect, for watching without the lock.
+    has_mail: AtomicBool,
 }
 
 #[derive(Default)]
@@ -45,12 +54,10 @@ impl Mailbox {
         let mut contents = self.contents();
         match mail {
             Mail::Outcome(outcome) if contents.closed => return Some(outcome),
-            Mail::Outcome(outcome) => {
-                contents.outcome = Some(outcome);
-                self.has_outcome.store(true, Relaxed);
-            }
+            Mail::Outcome(outcome) => contents.outcome = Some(outcome),
             Mail::Nudge => contents.nudged = true,
         }
+        self.has_mail.store(true, Relaxed);
         let sleeper = contents.sleeper.take();
         drop(contents);
         match sleeper {
@@ -68,6 +75,7 @@ impl Mailbox {
             return Some(Mail::Outcome(outcome));
         }
         if std::mem::take(&mut contents.nudged) {
+            self.has_mail.store(false, Relaxed);
             return Some(Mail::Nudge);
         }
         let _dropped_after_unlocking = contents.sleeper.replace(sleeper());
@@ -77,9 +85,21 @@ impl Mailbox {
 
     /// Spins for about the time that it would take to sleep and be woken.
     pub fn expect_soon(&self) {
+        self.watch(SPIN, std::hint::spin_loop);
+    }
+
+    /// Threads that wait again as soon as they wake put every core to sleep, and the cold wakes then keep
+    /// the queue too old for overtaking to clear it. So such a thread keeps its core awake for the next.
+    pub fn linger_if_in_convoy(&self) {
+        if LAST_WOKE.get().is_some_and(|woke| woke.elapsed() < COLD_WAKE) {
+            self.watch(COLD_WAKE, thread::yield_now);
+        }
+    }
+
+    fn watch(&self, limit: Duration, pause: impl Fn()) {
         let began = Instant::now();
-        while !self.has_outcome.load(Relaxed) && began.elapsed() < SPIN {
-            std::hint::spin_loop();
+        while !self.has_mail.load(Relaxed) && began.elapsed() < limit {
+            pause();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use crate::fake::{FAIL, Fake, HANG, OK, ms, secs};
 use crate::script::{Stage, check};
-use crate::sim::{Sim, task};
+use crate::sim::{Sim, task, thread};
 use millpond::engine::{Borrower, Dialect, Fault, Options, Request, Site, Value};
 use millpond::{Ending, EventKind, Hook, ResourceState};
 
@@ -30,6 +30,25 @@ fn a_timeout_names_the_oldest_holders_and_the_caller() {
     );
     assert!(error.cause().is_none(), "creates have worked since");
     assert!(!sim.outcome(stranger).unwrap_err().message().contains("itself"));
+}
+
+#[test]
+fn a_thread_is_told_of_its_own_loan_however_it_came_and_of_no_other_threads() {
+    let holds_one = |sim: &mut Sim| {
+        let waiter = sim.request(Request { timeout: ms(0).into(), ..thread() });
+        sim.outcome(waiter).unwrap_err().message().contains("itself")
+    };
+    // By its hint, by a spare hint, and from the ledger.
+    for (taken_before, pause) in [(0, 0), (1, 0), (0, 21)] {
+        let mut sim = Sim::with("max_size=2", &[]);
+        sim.warm(2);
+        sim.sleep(ms(pause));
+        for place in 0..2 {
+            sim.request(if place == taken_before { thread() } else { task() });
+        }
+        assert!(holds_one(&mut sim));
+        assert!(!std::thread::spawn(move || holds_one(&mut sim)).join().unwrap());
+    }
 }
 
 #[test]

@@ -44,7 +44,8 @@ def table(cases: list[Case]) -> str:
     rows = [["Interface", "Case", "millpond", "Fastest peer", "Speed-up"]]
     for case in cases:
         peer = "".join(f"{pool} {duration(nanos)}" for nanos, pool in case.peers[:1])
-        speed_up = f"{case.speed_up:.2f}x" if case.speed_up else ""
+        ratio = case.speed_up
+        speed_up = f"{ratio:.{2 if ratio >= 0.01 else 3}f}x" if ratio else ""
         rows.append([case.interface, case.name, duration(case.nanos), peer, speed_up])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])

@@ -5,8 +5,8 @@ use crate::pool::{Stage, WaiterId};
 use crate::registers::{Answer, ENDINGS, Float, Register};
 use crate::reports::millis;
 use millpond::engine::{
-    Acquired, Borrower, Clock, CloseWait, Created, Dialect, Ending, Fault, Outcome, Released,
-    Request, Site, SystemClock, Ticket, Timeout, Value, Verdict,
+    Acquired, Borrower, CloseWait, Created, Dialect, Ending, Fault, Outcome, Released, Request,
+    Site, SystemClock, Ticket, Timeout, Value, Verdict,
 };
 use millpond::{Error, Hook};
 
@@ -197,12 +197,9 @@ impl Host {
     }
 
     pub fn open(&mut self) -> Reply {
-        let timeout = match self.resumed() {
-            Some(earlier) => earlier.deadline().after(SystemClock.now()).into(),
-            None => self.timeout()?,
-        };
-        let waiter = self.waiter();
-        match self.pools[self.pool_index()].engine.open(timeout, || waiter, &mut self.effects)? {
+        let (timeout, resume, waiter) = (self.timeout()?, self.resumed(), self.waiter());
+        let engine = &self.pools[self.pool_index()].engine;
+        match engine.open(timeout, resume, || waiter, &mut self.effects)? {
             Some(ticket) => self.queue(ticket),
             None => self.queue_with(Outcome::Opened),
         }

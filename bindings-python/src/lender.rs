@@ -120,7 +120,7 @@ impl ThreadLender {
     /// Waits for `min_size` resources, at least one, or fails with the factory's error.
     #[pyo3(signature = (timeout = Optional::OMITTED), text_signature = "($self, timeout=...)")]
     fn open(slf: &Bound<'_, Self>, timeout: Optional<'_, '_>) -> PyResult<()> {
-        let mut opening = begin_open(slf.as_super(), timeout.timeout()?)?;
+        let mut opening = begin_open(slf.as_super(), timeout.timeout()?, None)?;
         while let Some(wait) = opening {
             opening = resume_open(slf.as_super(), &wait)?;
         }
@@ -181,7 +181,7 @@ impl TaskLender {
     }
 
     fn _begin_open(slf: &Bound<'_, Self>, timeout: Optional<'_, '_>) -> PyResult<Option<Wait>> {
-        begin_open(slf.as_super(), timeout.timeout()?)
+        begin_open(slf.as_super(), timeout.timeout()?, None)
     }
 
     fn _resume_open(slf: &Bound<'_, Self>, wait: &Wait) -> PyResult<Option<Wait>> {

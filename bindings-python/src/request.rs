@@ -155,12 +155,16 @@ pub fn try_lend(lender: &Bound<'_, Lender>) -> PyResult<Option<Holding>> {
 }
 
 /// `None` if the pool already has its resources.
-pub fn begin_open(lender: &Bound<'_, Lender>, timeout: Timeout) -> PyResult<Option<Wait>> {
+pub fn begin_open(
+    lender: &Bound<'_, Lender>,
+    timeout: Timeout,
+    resume: Option<Ticket>,
+) -> PyResult<Option<Wait>> {
     let py = lender.py();
     loop {
         let (core, waiter) = (resolve(lender)?, Waiter::default());
         let opening = core.get().drive(py, Attend::Now, |engine, effects| {
-            let ticket = engine.open(timeout, || waiter.clone(), effects)?;
+            let ticket = engine.open(timeout, resume, || waiter.clone(), effects)?;
             Ok(ticket.map(|ticket| Wait::new(core.share(py), waiter, Ok(ticket))))
         })?;
         match opening {
@@ -174,5 +178,5 @@ pub fn begin_open(lender: &Bound<'_, Lender>, timeout: Timeout) -> PyResult<Opti
 pub fn resume_open(lender: &Bound<'_, Lender>, wait: &Wait) -> PyResult<Option<Wait>> {
     let Outcome::Failed(error) = wait.block(lender.py())? else { return Ok(None) };
     unless_replaced(lender, &wait.core, error)?;
-    begin_open(lender, wait.time_left().into())
+    begin_open(lender, Timeout::Default, wait.ticket)
 }

@@ -70,11 +70,6 @@ impl Wait {
         self.mailbox.0.with(|it| it.outcome.take().inspect(|_| it.is_closed = true))
     }
 
-    /// `None` is no limit.
-    pub fn time_left(&self) -> Option<Duration> {
-        self.ticket?.deadline().after(SystemClock.now())
-    }
-
     fn new_bell<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
         let driver = self.core.get().driver.bind(py);
         Ok(self.listen(call_method(driver, name!(py, "new_bell"), [])?))

@@ -333,14 +333,16 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         self.step(effects, Ledger::tick);
     }
 
-    /// Starts `min_size` resources, at least one. `None` means that they already exist.
+    /// Starts `min_size` resources, at least one. `None` means that they already exist. `resume` is
+    /// as in a [`Request`].
     pub fn open(
         &self,
         timeout: Timeout,
+        resume: Option<Ticket>,
         waiter: impl FnOnce() -> W,
         effects: &mut Effects<W>,
     ) -> Result<Option<Ticket>, Error> {
-        self.step(effects, |ledger, step| ledger.open(timeout, waiter, step))
+        self.step(effects, |ledger, step| ledger.open(timeout, resume, waiter, step))
     }
 
     /// Changes the sizes that are given, and the defaults that derive from them.

@@ -5,8 +5,7 @@ use super::factory::Factory;
 use super::lease::{Lease, Scope};
 use super::mailbox::{Mail, Sleeper};
 use crate::engine::{
-    Acquired, Borrower, Clock, Loan, Outcome, PoolId, Request, Site, SystemClock, Ticket, Timeout,
-    claim,
+    Acquired, Borrower, Loan, Outcome, PoolId, Request, Site, SystemClock, Ticket, Timeout, claim,
 };
 use crate::platform::fork_depth;
 use crate::{Error, ErrorKind};
@@ -162,10 +161,12 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
         }
     }
 
-    fn wait_until_open(&self, mut timeout: Timeout) -> Result<(), Error> {
+    fn wait_until_open(&self, timeout: Timeout) -> Result<(), Error> {
+        let mut resume = None;
         loop {
             let (driver, mailbox) = (self.driver()?, Waiter::default());
-            let opening = driver.drive(|engine, fx| engine.open(timeout, || mailbox.clone(), fx));
+            let opening =
+                driver.drive(|engine, fx| engine.open(timeout, resume, || mailbox.clone(), fx));
             driver.revive_threads();
             let error = match opening {
                 Ok(None) => return Ok(()),
@@ -173,7 +174,7 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
                     let Outcome::Failed(error) = driver.wait(ticket, &mailbox) else {
                         return Ok(());
                     };
-                    timeout = ticket.deadline().after(SystemClock.now()).into();
+                    resume = Some(ticket);
                     error
                 }
                 Err(error) => error,

@@ -11,6 +11,18 @@ use std::sync::Arc;
 
 type Bare = Engine<(), VirtualClock>;
 
+#[test]
+fn an_open_that_moves_to_another_pool_keeps_its_deadline() {
+    let open = |at, resume| {
+        let clock = VirtualClock::default();
+        clock.move_to(later(clock.now(), at));
+        let engine = Bare::with_clock(options(""), Hooks::default(), clock, None).unwrap();
+        engine.open(secs(5).into(), resume, || (), &mut Effects::new()).unwrap().unwrap()
+    };
+    let first = open(secs(0), None);
+    assert_eq!(open(secs(3), Some(first)).deadline(), first.deadline());
+}
+
 /// An engine with one loan out.
 fn lending(hooks: Hooks, resets: bool) -> (Bare, Loan) {
     let engine = Engine::with_clock(options(""), hooks, VirtualClock::default(), None).unwrap();

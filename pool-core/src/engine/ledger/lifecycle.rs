@@ -21,12 +21,14 @@ impl<W: Clone> Ledger<W> {
     pub fn open(
         &mut self,
         timeout: Timeout,
+        resume: Option<Ticket>,
         name: impl FnOnce() -> W,
         step: &mut Step<'_, W>,
     ) -> Result<Option<Ticket>, Error> {
         if self.charter.is_closed() {
             return Err(self.closed());
         }
+        let timeout = resume.map_or(timeout, |earlier| earlier.deadline.after(step.now()).into());
         let timeout = timeout.or(self.charter.options.acquire_timeout);
         Ok((!self.is_opened()).then(|| self.watch(Goal::Open, name(), timeout, step)))
     }

@@ -423,7 +423,7 @@ impl Sim {
     }
 
     pub fn start_open(&mut self, timeout: Timeout) -> usize {
-        self.watch(|engine, caller, effects| match engine.open(timeout, || caller, effects) {
+        self.watch(|engine, caller, effects| match engine.open(timeout, None, || caller, effects) {
             Ok(ticket) => ticket.map_or(Caller::Finished(Outcome::Opened), Caller::Waiting),
             Err(error) => Caller::Finished(Outcome::Failed(error)),
         })

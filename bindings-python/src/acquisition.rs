@@ -1,7 +1,6 @@
 //! Native coroutines, which finish at their first step unless there is something to wait for.
 
 use crate::bell::Bell;
-use crate::cached::cached;
 use crate::core::Attend;
 use crate::errors::ending;
 use crate::holding::Holding;
@@ -10,11 +9,11 @@ use crate::lease::{AsyncLease, Held, already_entered};
 use crate::lender::Lender;
 use crate::request::{Ask, Progress, request, resume};
 use crate::wait::Wait;
+use once_cell::race::OnceBox;
 use pyo3::exceptions::{PyBaseException, PyRuntimeError, PyStopIteration};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use pyo3::{PyTraverseError, PyVisit, ffi};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 type Any<'py> = Bound<'py, PyAny>;
@@ -204,8 +203,9 @@ impl Done {
 
 #[inline]
 pub fn done_unless<'py>(py: Python<'py>, pending: Option<Any<'py>>) -> PyResult<Any<'py>> {
-    static NOTHING: OnceLock<Py<Done>> = OnceLock::new();
-    let nothing = || cached(&NOTHING, || allocate(py, Done(None)).map(Bound::unbind));
+    static NOTHING: OnceBox<Py<Done>> = OnceBox::new();
+    let nothing =
+        || NOTHING.get_or_try_init(|| allocate(py, Done(None)).map(|it| it.unbind().into()));
     pending.map_or_else(|| Ok(nothing()?.bind(py).clone().into_any()), Ok)
 }
 

@@ -1,27 +1,20 @@
 //! Values that are made at first use, in a way that a fork cannot catch half done.
 //!
 //! PyO3's `PyOnceLock`, and so its `intern!`, let other threads run while they initialise. A child
-//! that is forked just then waits for that thread for ever.
+//! that is forked just then waits for that thread for ever. An `OnceBox` has no lock to wait for.
 
 use pyo3::prelude::*;
 use pyo3::types::PyDelta;
-use std::sync::OnceLock;
 use std::time::Duration;
-
-/// Threads that race each run `make`, with no lock held, and the first to finish wins.
-#[inline]
-pub fn cached<T, E>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
-    cell.get().map_or_else(|| make().map(|value| cell.get_or_init(|| value)), Ok)
-}
 
 /// An interned Python string.
 macro_rules! name {
     ($py:expr, $text:literal) => {{
+        use once_cell::race::OnceBox;
         use pyo3::{Py, types::PyString};
-        static NAME: std::sync::OnceLock<Py<PyString>> = std::sync::OnceLock::new();
+        static NAME: OnceBox<Py<PyString>> = OnceBox::new();
         let py = $py;
-        // Interning runs no Python code, so nothing can fork meanwhile.
-        NAME.get_or_init(|| PyString::intern(py, $text).unbind()).bind(py)
+        NAME.get_or_init(|| Box::new(PyString::intern(py, $text).unbind())).bind(py)
     }};
 }
 pub(crate) use name;

@@ -1,19 +1,20 @@
 //! Errors in both directions: the engine's as exceptions, and hooks' exceptions as faults.
 
-use crate::cached::{cached, name};
+use crate::cached::name;
 use crate::interpreter::{Strong, call, call_method};
 use crate::values::with_value;
 use millpond::engine::{Dialect, Ending};
 use millpond::{Cause, Error, ErrorKind};
+use once_cell::race::OnceBox;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 fn errors(py: Python<'_>) -> PyResult<&Bound<'_, PyAny>> {
-    static MODULE: OnceLock<Py<PyAny>> = OnceLock::new();
-    let import = || py.import("millpond._errors").map(|module| module.into_any().unbind());
-    Ok(cached(&MODULE, import)?.bind(py))
+    static MODULE: OnceBox<Py<PyAny>> = OnceBox::new();
+    let import = || py.import("millpond._errors").map(|module| module.into_any().unbind().into());
+    Ok(MODULE.get_or_try_init(import)?.bind(py))
 }
 
 /// A hook's exception inside the engine. Its pool keeps a share too, to show to the collector.

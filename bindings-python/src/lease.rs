@@ -1,7 +1,6 @@
 //! What a borrower is given.
 
 use crate::acquisition::{Done, done_unless};
-use crate::cached::cached;
 use crate::errors::{ending, raise};
 use crate::holding::Holding;
 use crate::interpreter::{Exclusive, Strong, call};
@@ -10,9 +9,9 @@ use crate::parting::Parting;
 use crate::request::{Ask, lend};
 use millpond::Error;
 use millpond::engine::Ending;
+use once_cell::race::OnceBox;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
-use std::sync::OnceLock;
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -96,9 +95,10 @@ pub fn already_entered(py: Python<'_>) -> PyErr {
 }
 
 fn proxy<'py>(lease: &Any<'py>) -> PyResult<Any<'py>> {
-    static MAKE: OnceLock<Py<PyAny>> = OnceLock::new();
-    let import = || lease.py().import("millpond._proxy")?.getattr("proxy_for").map(Bound::unbind);
-    call(cached(&MAKE, import)?.bind(lease.py()), [lease])
+    static MAKE: OnceBox<Py<PyAny>> = OnceBox::new();
+    let import =
+        || lease.py().import("millpond._proxy")?.getattr("proxy_for").map(|it| it.unbind().into());
+    call(MAKE.get_or_try_init(import)?.bind(lease.py()), [lease])
 }
 
 /// What `Pool.borrow` returns: a context manager that takes its resource when it is entered.

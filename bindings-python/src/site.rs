@@ -2,17 +2,18 @@
 //!
 //! Finding a line number walks a table as long as its function, so each call site does that once.
 
-use crate::cached::{cached, name};
+use crate::cached::name;
 use crate::interpreter::{lock, without_collecting};
 use millpond::engine::Site;
+use once_cell::race::OnceBox;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, OnceLock};
 
 /// Packages that borrow on their caller's behalf.
 const GO_BETWEENS: [&str; 3] = ["millpond", "contextlib", "sqlalchemy"];
@@ -74,15 +75,16 @@ fn site_of(frame: &Bound<'_, PyAny>) -> PyResult<Option<Site>> {
 /// `frame.f_lasti`, without looking the attribute up each time.
 #[inline(always)]
 fn last_instruction(frame: &Bound<'_, PyAny>) -> PyResult<isize> {
-    static DESCRIPTOR: OnceLock<(Py<PyAny>, ffi::descrgetfunc)> = OnceLock::new();
+    static DESCRIPTOR: OnceBox<(Py<PyAny>, ffi::descrgetfunc)> = OnceBox::new();
     let py = frame.py();
-    let (descriptor, get) = cached(&DESCRIPTOR, || {
+    let (descriptor, get) = DESCRIPTOR.get_or_try_init(|| {
         let descriptor = frame.get_type().getattr("f_lasti")?;
         let class = descriptor.get_type_ptr();
         // SAFETY: `class` is a live type, and that slot is null or a `descrgetfunc`.
         let get: Option<ffi::descrgetfunc> =
             unsafe { std::mem::transmute(ffi::PyType_GetSlot(class, ffi::Py_tp_descr_get)) };
-        PyResult::Ok((descriptor.unbind(), get.expect("an attribute of frames is a descriptor")))
+        let get = get.expect("an attribute of frames is a descriptor");
+        PyResult::Ok(Box::new((descriptor.unbind(), get)))
     })?;
     // SAFETY: `get` is this descriptor's own, and returns a new reference or null.
     unsafe {

@@ -160,7 +160,9 @@ impl Host {
         let index = self.pool_index();
         let (pool, effects) = (&mut self.pools[index], &mut self.effects);
         match pool.take(self.registers.get(Register::Slot)) {
-            Stage::Returning(returning) => pool.engine.returned(returning, Verdict::Sound, effects),
+            Stage::Returning(returning) => {
+                pool.engine.returned(returning, Verdict::Reset(millpond::Reset::Done), effects)
+            }
             Stage::Running(job) if job.hook() == Hook::Create => {
                 pool.engine.created(job, Ok(Created { handle: 0, resets: pool.resets }), effects);
             }

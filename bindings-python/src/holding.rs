@@ -98,7 +98,7 @@ impl Holding {
         let cleaning = core.clean(&resource, returning.resets());
         drop(resource);
         let (verdict, result) = match cleaning {
-            Cleaning::Sound => (Verdict::Sound, Ok(())),
+            Cleaning::Sound => (Verdict::Reset(millpond::Reset::Done), Ok(())),
             Cleaning::Failed(Rejection(verdict, result)) => (verdict, result),
             Cleaning::Begun(pending) => {
                 let job = allocate(py, Job::new(py, self.core.share(py), Work::Reset(returning)))?;

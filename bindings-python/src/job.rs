@@ -48,7 +48,8 @@ impl Job {
         let _destroyed = is_destroy.then(|| core.store().resources.remove(&self.slot));
         core.drive(py, attend, |engine, effects| match work {
             Work::Reset(returning) => {
-                let verdict = result.map_or_else(Verdict::ResetFailed, |()| Verdict::Sound);
+                let verdict = result
+                    .map_or_else(Verdict::ResetFailed, |()| Verdict::Reset(millpond::Reset::Done));
                 engine.returned(returning, verdict, effects);
             }
             Work::Job(job) if job.hook() == Hook::Create => {

@@ -109,6 +109,11 @@ impl Fault {
         Self::said("it rejected the resource")
     }
 
+    /// `finish_reset` used all the time of its job, and is still waiting.
+    pub fn unanswered() -> Self {
+        Self::said("its reply did not come in time")
+    }
+
     /// A failure that has only a description.
     pub fn said(text: &str) -> Self {
         Self { text: Plain(text).to_string(), cause: None }

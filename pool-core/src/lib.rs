@@ -34,7 +34,7 @@ mod stats;
 mod text;
 mod threaded;
 
-pub use engine::{Ending, Timeout};
+pub use engine::{Ending, Reset, Timeout};
 pub use error::{Cause, Error, ErrorKind};
 pub use event::{Event, EventKind, Hook, Reason};
 pub use options::IdleOrder;

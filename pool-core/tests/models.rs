@@ -115,7 +115,9 @@ impl World {
             Released::Done => {}
             Released::Inspect(returning) => {
                 self.touch(returning.handle(), 2);
-                self.drive(|engine, effects| engine.returned(returning, Verdict::Sound, effects));
+                self.drive(|engine, effects| {
+                    engine.returned(returning, Verdict::Reset(millpond::Reset::Done), effects)
+                });
             }
         }
         true

@@ -78,7 +78,8 @@ pub enum Outcome {
     Failed(Error),
 }
 
-/// A hook to run: `create`, `validate`, `destroy` or `abort`. Each must be reported exactly once, to
+/// A hook to run: `create`, `validate`, `destroy`, `abort`, or as [`Hook::Reset`] `finish_reset`. Each
+/// must be reported exactly once, to
 /// [`Engine::created`](super::Engine::created) or [`Engine::finished`](super::Engine::finished).
 #[derive(Debug)]
 #[must_use = "a job that is never reported keeps its slot for ever"]

@@ -6,6 +6,7 @@
 //! | To | the driver calls |
 //! |---|---|
 //! | borrow | [`claim`](Engine::claim), and if that gives nothing [`acquire`](Engine::acquire) or [`try_acquire`](Engine::try_acquire) |
+//! | finish the reset of a loan that [`has_unread_reply`](Loan::has_unread_reply) | `finish_reset` with no time to wait; then [`mark_reply_read`](Loan::mark_reply_read), [`reply_is_late`](Engine::reply_is_late) or [`reset_failed`](Engine::reset_failed) |
 //! | check a loan with `is_broken` | [`approve`](Engine::approve); or [`reject`](Engine::reject), then borrows again with [`Request::resume`] |
 //! | stop waiting | [`cancel`](Engine::cancel); if too late, [`give_back`](Engine::give_back) what arrives |
 //! | end a loan | [`release`](Engine::release); if asked to, runs the hooks and calls [`returned`](Engine::returned) |
@@ -28,7 +29,7 @@ pub use crate::options::{Dialect, Options, Value};
 pub use crate::per_process::PerProcess;
 pub use clock::{Clock, SystemClock, Tick};
 pub use effects::{Created, Effects, Job, Outcome};
-pub use request::{Borrower, CloseWait, Ending, Request, Ticket, Timeout};
+pub use request::{Borrower, CloseWait, Ending, Request, Reset, Ticket, Timeout};
 pub use slots::{Loan, Returning, Site, SlotId};
 
 pub(crate) use clock::Span;
@@ -37,6 +38,7 @@ pub(crate) use slots::{PoolId, claim};
 use crate::{CloseReport, Error, ResourceInfo, Stats};
 use ledger::{Charter, Ledger, Step};
 use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 use sync::{Mutex, MutexGuard};
 
 /// Which optional hooks a pool has. Whether there is a `reset` is told with each [`Created`].
@@ -77,8 +79,8 @@ pub enum Released {
 /// What `is_broken` and `reset` made of a returning resource.
 #[derive(Debug)]
 pub enum Verdict {
-    /// Both passed.
-    Sound,
+    /// Neither failed. With no `reset` to run, this is [`Reset::Done`].
+    Reset(Reset),
     /// `is_broken` said yes, or failed in this way.
     Broken(Option<Fault>),
     /// `reset` failed.
@@ -230,6 +232,25 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         }
     }
 
+    /// `finish_reset` found no reply yet for a new loan. `Some` is how long it should now wait for one.
+    /// With `None` the loan is over: borrow again with `request`, which `try_acquire` does not have.
+    pub fn reply_is_late(
+        &self,
+        loan: Loan,
+        request: Option<&mut Request>,
+        effects: &mut Effects<W>,
+    ) -> Option<Duration> {
+        loan.is_current().then_some(())?;
+        self.step(effects, |ledger, step| ledger.reply_is_late(loan, request, step))
+    }
+
+    /// `finish_reset` failed for a new loan, which is over.
+    pub fn reset_failed(&self, loan: Loan, fault: Fault, effects: &mut Effects<W>) {
+        if let Some(returning) = loan.seize(&self.clock) {
+            self.step(effects, |ledger, step| ledger.reset_failed(returning, fault, step));
+        }
+    }
+
     /// Undoes a loan that its caller never saw. No hook runs, and it does not count as a use.
     pub fn give_back(&self, loan: Loan, effects: &mut Effects<W>) {
         if let Some(returning) = loan.seize(&self.clock) {
@@ -301,7 +322,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         if returning.slot.is_inherited() {
             return;
         }
-        if let Verdict::Sound = verdict {
+        if let Verdict::Reset(Reset::Done) = verdict {
             let Err(cold) = returning.restore(&self.clock) else { return };
             returning = cold;
         }
@@ -315,7 +336,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         }
     }
 
-    /// A `validate`, `destroy` or `abort` job has ended. A host that finds resources by [`SlotId`]
+    /// Any other job has ended. A host that finds resources by [`SlotId`]
     /// must forget a destroyed one first, since the effects may reuse its id.
     pub fn finished(&self, job: Job, result: Result<(), Fault>, effects: &mut Effects<W>) {
         if !job.slot.is_inherited() {

@@ -106,6 +106,11 @@ pub struct Ticket {
 }
 
 impl Ticket {
+    /// For a request whose time is running though it has never been in the queue.
+    pub(super) fn unqueued(arrival: Tick, deadline: Tick) -> Self {
+        Self { index: u32::MAX, serial: 0, arrival, deadline }
+    }
+
     /// When the wait times out.
     pub fn deadline(&self) -> Tick {
         self.deadline
@@ -123,6 +128,17 @@ pub enum Ending {
     Interrupted,
     /// The holder discarded the resource.
     Discard,
+}
+
+/// How far a reset that has not failed has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reset {
+    /// The resource is clean.
+    Done,
+    /// A request has been sent, and `finish_reset` must read its reply.
+    Pending,
+    /// The rest cannot start without waiting, so `finish_reset` must run at once, on a worker.
+    Deferred,
 }
 
 /// What `close` waits for, up to its timeout.

@@ -76,7 +76,7 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
     #[inline(always)]
     fn claim(&self, borrower: &Borrower) -> Option<Lease<F>> {
         // SAFETY: the loan is new, and `id` is that of a pool of `F`.
-        unsafe { vet(claim(self.id(), borrower, &SystemClock)?, false) }
+        vet(unsafe { Lease::new(claim(self.id(), borrower, &SystemClock)?) }, false)
     }
 
     #[inline(always)]
@@ -96,7 +96,7 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
             let progress = match self.ask(&mut request)? {
                 Progress::Queued(mut wait) => {
                     let outcome = wait.driver.wait(wait.ticket, &wait.mailbox);
-                    self.conclude(&mut wait, outcome)?
+                    self.conclude(&mut wait, outcome, &mut request)?
                 }
                 Progress::Over(lease) => lease,
             };
@@ -118,7 +118,7 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
                 let progress = match self.ask(&mut request)? {
                     Progress::Queued(mut wait) => {
                         let outcome = std::future::poll_fn(|context| wait.poll(context)).await;
-                        self.conclude(&mut wait, outcome)?
+                        self.conclude(&mut wait, outcome, &mut request)?
                     }
                     Progress::Over(lease) => lease,
                 };
@@ -134,8 +134,10 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
         let (driver, mut mailbox) = (self.driver()?, None);
         let name = || mailbox.insert(Waiter::default()).clone();
         match driver.drive(|engine, effects| engine.acquire(request, name, effects)) {
-            // SAFETY: the loan is new, and from this driver.
-            Ok(Acquired::Lent(loan)) => Ok(Progress::Over(unsafe { vet(loan, false) })),
+            Ok(Acquired::Lent(loan)) => {
+                // SAFETY: the loan is new, and from this driver.
+                Ok(Progress::Over(unsafe { accept(loan, Some(request), false) }))
+            }
             Ok(Acquired::Queued(ticket)) => {
                 driver.revive_threads();
                 request.resume = Some(ticket);
@@ -151,11 +153,12 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
         &self,
         wait: &mut Wait<'_, F>,
         outcome: Outcome,
+        request: &mut Request,
     ) -> Result<Option<Lease<F>>, Error> {
         wait.pending_in = None;
         match outcome {
             // SAFETY: the loan is new, and from this wait's driver.
-            Outcome::Lent(loan) => Ok(unsafe { vet(loan, true) }),
+            Outcome::Lent(loan) => Ok(unsafe { accept(loan, Some(request), true) }),
             Outcome::Failed(error) => self.unless_replaced(&wait.driver, error),
             other => unreachable!("acquire ended with {other:?}"),
         }
@@ -200,7 +203,7 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
             let driver = self.driver()?;
             lease = match driver.drive(|engine, effects| engine.try_acquire(&borrower, effects)) {
                 // SAFETY: the loan is new, and from this driver.
-                Ok(Some(loan)) => unsafe { vet(loan, false) },
+                Ok(Some(loan)) => unsafe { accept(loan, None, false) },
                 Ok(None) => {
                     driver.revive_threads();
                     break;
@@ -233,14 +236,24 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
     }
 }
 
-/// Runs `is_broken` on a new loan, and gives nothing if the pool has had to take it back.
+/// Runs the hooks that a loan from the ledger needs, and gives nothing if the pool has had to take it back.
 ///
 /// # Safety
 /// As for [`Lease::new`].
-#[inline(always)]
-unsafe fn vet<F: Factory>(loan: Loan, was_waited_for: bool) -> Option<Lease<F>> {
+#[inline]
+unsafe fn accept<F: Factory>(
+    loan: Loan,
+    request: Option<&mut Request>,
+    was_waited_for: bool,
+) -> Option<Lease<F>> {
     // SAFETY: as the caller promises.
     let lease = unsafe { Lease::<F>::new(loan) };
+    vet(if loan.has_unread_reply() { lease.read_reply(request)? } else { lease }, was_waited_for)
+}
+
+/// Runs `is_broken` on a new loan, and gives nothing if the pool has had to take it back.
+#[inline(always)]
+fn vet<F: Factory>(lease: Lease<F>, was_waited_for: bool) -> Option<Lease<F>> {
     if lease.pooled().driver.hooks.is_broken.is_none() {
         return Some(lease);
     }

@@ -3,7 +3,7 @@
 use super::factory::{BoxError, Call, Factory, Optional};
 use super::pool::Pool;
 use crate::engine::{Dialect, Options, Value};
-use crate::{Error, Event, IdleOrder};
+use crate::{Error, Event, IdleOrder, Reset};
 use std::time::Duration;
 
 /// Hooks and options for a [`Pool`]. `None` means "no limit" or "never". A bad value is reported by
@@ -27,8 +27,14 @@ macro_rules! setters {
 impl<F: Factory> Builder<F> {
     /// Starts from options that were set by name, as a binding does.
     pub fn with_options(factory: F, options: Options) -> Self {
-        let hooks =
-            Optional { validate: None, reset: None, is_broken: None, abort: None, on_event: None };
+        let hooks = Optional {
+            validate: None,
+            reset: None,
+            finish_reset: None,
+            is_broken: None,
+            abort: None,
+            on_event: None,
+        };
         Self { factory, hooks, options: Ok(options) }
     }
 
@@ -114,7 +120,27 @@ impl<F: Factory> Builder<F> {
         mut self,
         hook: impl Fn(&mut F::Resource, &Call) -> Result<(), E> + Send + Sync + 'static,
     ) -> Self {
-        self.hooks.reset = Some(Box::new(move |it, call| hook(it, call).map_err(Into::into)));
+        self.hooks.reset = Some(Box::new(move |it, call| {
+            hook(it, call).map(|()| Reset::Done).map_err(Into::into)
+        }));
+        self
+    }
+
+    /// In place of [`reset`](Self::reset), a reset that the releaser does not wait for.
+    ///
+    /// `start` runs on the releasing thread. It sends a request and says [`Reset::Pending`], or leaves
+    /// all to a worker with [`Reset::Deferred`]. `finish` reads the reply, mostly on the next borrower's
+    /// thread. It must wait no longer than [`Call::remaining`], which may be zero, and then says
+    /// `Pending` if the reply has yet to come. The resource is not lent until `finish` says
+    /// [`Reset::Done`], but it may be destroyed before.
+    pub fn reset_in_two_steps<E: Into<BoxError>>(
+        mut self,
+        start: impl Fn(&mut F::Resource, &Call) -> Result<Reset, E> + Send + Sync + 'static,
+        finish: impl Fn(&mut F::Resource, &Call) -> Result<Reset, E> + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.reset = Some(Box::new(move |it, call| start(it, call).map_err(Into::into)));
+        self.hooks.finish_reset =
+            Some(Box::new(move |it, call| finish(it, call).map_err(Into::into)));
         self
     }
 

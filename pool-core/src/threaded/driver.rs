@@ -9,7 +9,7 @@ use super::crew::{Crew, Timed};
 use super::factory::{Call, Factory, Optional, Unblock, guarded};
 use super::mailbox::{Mail, Mailbox, Sleeper, note_waking};
 use crate::engine::{
-    Clock, CloseWait, Created, Effects, Engine, Hooks, Job, Options, Outcome, PerProcess,
+    Clock, CloseWait, Created, Effects, Engine, Fault, Hooks, Job, Options, Outcome, PerProcess,
     SystemClock, Tick, Ticket, Timeout,
 };
 use crate::{CloseReport, Error, Event, Hook};
@@ -132,6 +132,12 @@ impl<F: Factory> Driver<F> {
                 let resource = unsafe { &mut *(*pooled).resource.get() };
                 guarded(|| self.hooks.validate.iter().try_for_each(|hook| hook(resource, &call)))
             }
+            Hook::Reset => {
+                // SAFETY: as for `validate`.
+                let resource = unsafe { &mut *(*pooled).resource.get() };
+                let has_reply = self.finish_reset(resource, &call);
+                has_reply.and_then(|it| it.then_some(()).ok_or_else(Fault::unanswered))
+            }
             Hook::Abort => {
                 // SAFETY: the box outlives this job, and nothing writes to this field.
                 let abort = unsafe { &(*pooled).abort };
@@ -149,7 +155,7 @@ impl<F: Factory> Driver<F> {
         self.drive(|engine, effects| engine.finished(job, result, effects));
     }
 
-    fn create(self: &Arc<Self>, call: &Call) -> Result<Created, crate::engine::Fault> {
+    fn create(self: &Arc<Self>, call: &Call) -> Result<Created, Fault> {
         let resource = guarded(|| self.factory.create(call))?;
         let prepare = self.hooks.abort.as_ref();
         match guarded(|| Ok::<_, Infallible>(prepare.map(|prepare| prepare(&resource)))) {

@@ -1,6 +1,6 @@
 //! The user's side of a threaded pool: how resources are made, checked and closed.
 
-use crate::engine::{Clock, Fault, SystemClock, Tick};
+use crate::engine::{Clock, Fault, Reset, SystemClock, Tick};
 use crate::event::Event;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -64,7 +64,7 @@ impl Call {
     }
 }
 
-pub(super) type Check<R> = Box<dyn Fn(&mut R, &Call) -> Result<(), BoxError> + Send + Sync>;
+pub(super) type Check<R, T = ()> = Box<dyn Fn(&mut R, &Call) -> Result<T, BoxError> + Send + Sync>;
 pub(super) type Unblock = Box<dyn Fn(&Call) -> Result<(), BoxError> + Send + Sync>;
 type Inspect<R, T> = Box<dyn Fn(&R) -> T + Send + Sync>;
 type Listener = Box<dyn Fn(&Event) + Send + Sync>;
@@ -72,7 +72,8 @@ type Listener = Box<dyn Fn(&Event) + Send + Sync>;
 /// The hooks that a pool may do without.
 pub(super) struct Optional<R> {
     pub validate: Option<Check<R>>,
-    pub reset: Option<Check<R>>,
+    pub reset: Option<Check<R, Reset>>,
+    pub finish_reset: Option<Check<R, Reset>>,
     pub is_broken: Option<Inspect<R, Result<bool, BoxError>>>,
     pub abort: Option<Inspect<R, Unblock>>,
     pub on_event: Option<Listener>,

@@ -3,7 +3,9 @@
 use super::driver::{Driver, Pooled};
 use super::factory::{Call, Factory, guarded};
 use crate::Error;
-use crate::engine::{Ending, Engine, Fault, Loan, SystemClock, Verdict};
+use crate::engine::{
+    Clock, Ending, Engine, Fault, Loan, Request, Reset, SystemClock, Tick, Verdict,
+};
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -39,6 +41,33 @@ impl<F: Factory> Lease<F> {
         let pooled = self.pooled();
         // SAFETY: the loan gives exclusive access, and `self` is borrowed, so nothing writes.
         pooled.driver.inspect(unsafe { &*pooled.resource.get() })
+    }
+
+    /// Reads the reply to the resource's last reset, and gives nothing if the pool has had to take it back.
+    #[inline(never)]
+    pub(super) fn read_reply(self, mut request: Option<&mut Request>) -> Option<Self> {
+        let (driver, loan) = (self.pooled().driver.clone(), self.into_raw());
+        let mut call = Call(Tick(0));
+        loop {
+            // SAFETY: the loan is current, which gives exclusive access, and no lease has it.
+            let resource = unsafe { &mut *(*Pooled::<F>::at(loan.handle())).resource.get() };
+            match driver.finish_reset(resource, &call) {
+                Ok(true) => {
+                    loan.mark_reply_read();
+                    // SAFETY: it is the loan that this lease gave up above.
+                    return Some(unsafe { Self::new(loan) });
+                }
+                Ok(false) => {
+                    let request = request.as_deref_mut();
+                    let patience = driver.drive(|it, fx| it.reply_is_late(loan, request, fx))?;
+                    call = Call(SystemClock.now() + Some(patience).into());
+                }
+                Err(fault) => {
+                    driver.drive(|engine, effects| engine.reset_failed(loan, fault, effects));
+                    return None;
+                }
+            }
+        }
     }
 
     pub(super) fn loan(&self) -> Loan {
@@ -108,7 +137,7 @@ unsafe fn end<F: Factory>(loan: Loan, ending: Ending) -> bool {
             // SAFETY: we won `seize`, so nobody else touches the resource.
             let resource = unsafe { &mut *(*pooled).resource.get() };
             let verdict = driver.clean(resource, Call(driver.engine.reset_deadline(&returning)));
-            if let Verdict::Sound = verdict {
+            if let Verdict::Reset(Reset::Done) = verdict {
                 let Err(cold) = returning.restore(&SystemClock) else { return true };
                 returning = cold;
             }
@@ -133,8 +162,19 @@ impl<F: Factory> Driver<F> {
         if let Err(fault) = self.inspect(resource) {
             return Verdict::Broken(fault);
         }
-        guarded(|| self.hooks.reset.iter().try_for_each(|reset| reset(resource, &call)))
-            .map_or_else(Verdict::ResetFailed, |()| Verdict::Sound)
+        guarded(|| self.hooks.reset.as_ref().map_or(Ok(Reset::Done), |it| it(resource, &call)))
+            .map_or_else(Verdict::ResetFailed, Verdict::Reset)
+    }
+
+    /// Whether the reply has come.
+    pub(super) fn finish_reset(
+        &self,
+        resource: &mut F::Resource,
+        call: &Call,
+    ) -> Result<bool, Fault> {
+        let finish =
+            self.hooks.finish_reset.as_ref().expect("only two steps leave a reset unfinished");
+        guarded(|| finish(resource, call)).map(|progress| progress == Reset::Done)
     }
 }
 

@@ -50,7 +50,7 @@ impl<W: Clone> Ledger<W> {
         self.acquired_floor.update(|floor| floor.max(self.totals.acquired + claims));
         Stats {
             size: self.resources.unstuck() - count(State::Creating),
-            idle: count(State::Idle) + hot_idle,
+            idle: count(State::Idle) + hot_idle + self.resources.resetting(),
             in_use: count(State::Lent) + self.hot.len() - hot_idle,
             creating: count(State::Creating),
             waiting: self.waiters.queued(),
@@ -81,6 +81,7 @@ impl<W: Clone> Ledger<W> {
             format!("{} of {} in use, {} waiting", stats.in_use, stats.max_size, stats.waiting);
         for (count, label) in [
             (stats.creating, "being created"),
+            (self.resources.resetting(), "being reset"),
             (self.resources.count(State::Validating), "being validated"),
             (self.resources.retiring(), "being destroyed"),
             (stats.stuck, "stuck in a hook"),
@@ -258,7 +259,9 @@ fn describe(entry: &Entry, now: Tick) -> ResourceInfo {
         (State::Validating, _) => ResourceState::Validating,
         (State::Idle, _) | (State::Hot, Phase::Idle) => ResourceState::Idle,
         (State::Hot | State::Lent, Phase::Lent) => ResourceState::InUse,
-        (State::Hot | State::Lent, _) => ResourceState::Resetting,
+        (State::Hot | State::Lent | State::ReplyUnread | State::Resetting, _) => {
+            ResourceState::Resetting
+        }
         _ => ResourceState::Destroying,
     };
     let claims =

@@ -93,10 +93,10 @@ impl<W: Clone> Ledger<W> {
 
     #[inline]
     pub(super) fn may_have_idle(&self) -> bool {
-        self.hot.len() + self.shelf.len() > 0
+        self.hot.len() + self.shelf.len() + self.unread.len() > 0
     }
 
-    /// Takes an idle resource that can be lent as it is, after `notice_suspend`. If there is none, no
+    /// Takes an idle resource that can be lent with no job, after `notice_suspend`. If there is none, no
     /// slot is left hot.
     #[inline]
     pub(super) fn take_ready(&mut self, can_wait: bool, step: &mut Step<'_, W>) -> Option<SlotId> {
@@ -108,7 +108,12 @@ impl<W: Clone> Ledger<W> {
                 self.shelve(id, step);
             }
         }
-        self.take_from_shelf(can_wait, step)
+        if self.unread.is_empty() {
+            return self.take_from_shelf(can_wait, step);
+        }
+        (self.take_unread(false, step))
+            .or_else(|| self.take_from_shelf(can_wait, step))
+            .or_else(|| self.take_unread(true, step))
     }
 
     fn take_from_shelf(&mut self, can_wait: bool, step: &mut Step<'_, W>) -> Option<SlotId> {

@@ -130,12 +130,17 @@ impl<W: Clone> Ledger<W> {
                 self.validation_failed(id, fault, step);
                 return self.retire(id, Reason::ValidateFailed, step);
             }
+            Err(fault) if in_time && hook == Hook::Reset => {
+                self.report_failure(hook, fault, step);
+                return self.discard(id, Reason::ResetFailed, step);
+            }
             Err(fault) if in_time => self.report_failure(hook, fault, step),
             late_or_passed => self.let_go_of(late_or_passed.err(), step),
         }
         match hook {
             Hook::Validate if in_time => self.validation_passed(id, step),
-            Hook::Validate => self.retire(id, Reason::HookTimeout, step),
+            Hook::Reset if in_time => self.reset_finished(id, step),
+            Hook::Validate | Hook::Reset => self.retire(id, Reason::HookTimeout, step),
             Hook::Abort => self.aborted(id, step),
             _ => {
                 self.report_destroy(id, step);
@@ -229,6 +234,7 @@ impl<W: Clone> Ledger<W> {
             let hook = match self.resources[id].state() {
                 State::Creating => Hook::Create,
                 State::Validating => Hook::Validate,
+                State::Resetting => Hook::Reset,
                 _ => Hook::Destroy,
             };
             self.time_out(id, hook, step);

@@ -114,13 +114,14 @@ impl<W: Clone> Ledger<W> {
 
     #[inline(always)]
     fn lend(&mut self, id: SlotId, borrower: &Borrower, step: &mut Step<'_, W>) -> Loan {
+        let has_unread_reply = self.resources[id].state() == State::ReplyUnread;
         self.resources.set_state(id, State::Lent);
         self.totals.acquired += 1;
         self.watch_loans(id, step);
         let entry = &mut self.resources[id];
         entry.uses += 1;
         entry.vouched = false;
-        entry.slot.lend(borrower, step.earliest())
+        entry.slot.lend(borrower, has_unread_reply, step.earliest())
     }
 
     /// Lends a resource that is fit and in the ledger's hands to the waiter at `index`.
@@ -188,11 +189,16 @@ impl<W: Clone> Ledger<W> {
     #[inline(never)]
     fn serve_from_idle(&mut self, step: &mut Step<'_, W>) {
         self.notice_suspend(step);
-        while self.waiters.queued() > 0
+        while let Some(first) = self.waiters.first()
             && let Some(id) = self.take_ready(true, step)
         {
-            let first = self.waiters.first().expect("someone is queued");
-            self.grant(id, first, step);
+            // A task cannot wait for a reply, so waking it for one would only send it back.
+            let is_task = !self.waiters.get_mut(first).borrower.is_thread;
+            if is_task && self.resources[id].state() == State::ReplyUnread {
+                self.start_finishing(id, step);
+            } else {
+                self.grant(id, first, step);
+            }
         }
     }
 

@@ -13,6 +13,7 @@ mod lending;
 mod lifecycle;
 mod outages;
 mod polling;
+mod resets;
 mod resources;
 mod returns;
 mod step;
@@ -49,6 +50,8 @@ pub(super) struct Ledger<W> {
     searched_to: SlotId,
     /// The other idle slots, by `trusted_in` and `trusted_at`: if the last needs validating, all do.
     shelf: Ordered<(u64, Tick)>,
+    /// Resources whose reset has been sent and its reply not read, the newest last.
+    unread: VecDeque<SlotId>,
     /// While set, the first waiter has been nudged, and running threads may take what is returned.
     overtaking_until: Option<Tick>,
     /// Counts up from 1 each time that the idle resources become suspect.
@@ -60,7 +63,7 @@ pub(super) struct Ledger<W> {
     supply: Supply,
     breaker: Breaker,
     last_sound_return: Tick,
-    /// Of the running `create`, `validate` and `destroy` jobs that are not yet overdue.
+    /// Of the running jobs that are not yet overdue, `abort` apart.
     job_deadlines: BTreeSet<(Tick, SlotId)>,
     /// Waiting their turn to be destroyed.
     condemned: VecDeque<SlotId>,
@@ -90,6 +93,7 @@ impl<W: Clone> Ledger<W> {
             hot: Ordered::new(),
             searched_to: 0,
             shelf: Ordered::new(),
+            unread: VecDeque::new(),
             overtaking_until: None,
             suspicions: 1,
             wall_offset: None,

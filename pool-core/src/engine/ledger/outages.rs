@@ -62,7 +62,9 @@ impl<W: Clone> Ledger<W> {
         if is_hopeful {
             self.tick_by(hope_ends, step);
         }
-        is_hopeful || self.resources.live() >= self.limits.max_size
+        is_hopeful
+            || self.resources.resetting() > 0
+            || self.resources.live() >= self.limits.max_size
     }
 
     /// With the breaker open, a new caller may queue only if there is something for it to wait for.

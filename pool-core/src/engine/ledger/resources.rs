@@ -16,6 +16,10 @@ pub(super) enum State {
     Idle,
     /// Lent or returning. Its release comes to the ledger.
     Lent,
+    /// Its reset has been sent, and its next borrower will read the reply.
+    ReplyUnread,
+    /// A job is finishing its reset.
+    Resetting,
     Validating,
     /// Waiting for its turn to be destroyed, or for its `abort` to end.
     Condemned,
@@ -57,6 +61,8 @@ pub(super) struct Entry {
     /// It has passed a validation since its last loan.
     pub vouched: bool,
     pub leak_reported: bool,
+    /// A borrower has waited for the reply to its last reset.
+    pub was_waited_on: bool,
 }
 
 impl Entry {
@@ -109,6 +115,7 @@ impl Resources {
             in_background: false,
             vouched: false,
             leak_reported: false,
+            was_waited_on: false,
         }) as SlotId;
         slot.adopt(pool, id);
         id
@@ -153,6 +160,11 @@ impl Resources {
     #[inline]
     pub fn live(&self) -> usize {
         self.counts[State::Hot as usize..=State::Validating as usize].iter().sum()
+    }
+
+    /// Resources that were returned, and whose reset has yet to be finished.
+    pub fn resetting(&self) -> usize {
+        self.count(State::ReplyUnread) + self.count(State::Resetting)
     }
 
     pub fn retiring(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use super::resources::State;
 use super::{Ledger, Step};
-use crate::engine::{Ending, Loan, Returning, SlotId, Verdict};
+use crate::engine::{Ending, Loan, Reset, Returning, SlotId, Verdict};
 use crate::error::Fault;
 use crate::event::{Hook, Reason};
 
@@ -23,7 +23,10 @@ impl<W: Clone> Ledger<W> {
         step.reuse(returning.slot.stamp());
         let id = self.receive(&returning);
         match ending {
-            Ending::Clean => self.reinstate(id, &returning, step),
+            Ending::Clean => {
+                self.reinstate(id, &returning, step);
+                self.place(id, step);
+            }
             Ending::Error => self.discard(id, Reason::Dirty, step),
             Ending::Interrupted => self.discard(id, Reason::Interrupted, step),
             Ending::Discard => self.discard(id, Reason::Discarded, step),
@@ -37,7 +40,15 @@ impl<W: Clone> Ledger<W> {
                 self.let_go_of(verdict.into_fault(), step);
                 self.retire(id, Reason::HookTimeout, step);
             }
-            Verdict::Sound => self.reinstate(id, &returning, step),
+            Verdict::Reset(progress) => {
+                self.reinstate(id, &returning, step);
+                self.resources[id].was_waited_on = false;
+                match progress {
+                    Reset::Done => self.place(id, step),
+                    Reset::Pending => self.await_reply(id, step),
+                    Reset::Deferred => self.start_finishing(id, step),
+                }
+            }
             Verdict::Broken(fault) => {
                 if let Some(fault) = fault {
                     self.report_failure(Hook::IsBroken, fault, step);
@@ -65,7 +76,6 @@ impl<W: Clone> Ledger<W> {
         if entry.on_trial || (self.breaker.is_failing() && entry.round == self.breaker.round) {
             self.pass_trial_if_new(id, step);
         }
-        self.place(id, step);
     }
 
     /// Only a resource's first loan says anything about whether creates work.
@@ -93,7 +103,7 @@ impl<W: Clone> Ledger<W> {
     }
 
     /// Receives a loan that its caller never used.
-    fn undo_loan(&mut self, returning: &Returning) -> SlotId {
+    pub(super) fn undo_loan(&mut self, returning: &Returning) -> SlotId {
         let id = self.receive(returning);
         self.resources[id].uses -= 1;
         self.totals.acquired -= 1;
@@ -125,6 +135,8 @@ impl<W: Clone> Ledger<W> {
         // By way of the shelf, since it keeps its old stamps and may have gone stale on the way.
         if self.resources[id].is_stuck() {
             self.retire(id, Reason::HookTimeout, step);
+        } else if returning.has_unread_reply() {
+            self.start_finishing(id, step);
         } else if !self.retire_if_stale(id, step) {
             self.shelve(id, step);
         }
@@ -141,7 +153,7 @@ impl<W: Clone> Ledger<W> {
 impl Verdict {
     fn into_fault(self) -> Option<Fault> {
         match self {
-            Self::Sound => None,
+            Self::Reset(_) => None,
             Self::Broken(fault) => fault,
             Self::ResetFailed(fault) => Some(fault),
         }

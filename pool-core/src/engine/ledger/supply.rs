@@ -86,6 +86,16 @@ impl<W: Clone> Ledger<W> {
         }
     }
 
+    /// Starts a create that nobody is waiting for, if that troubles nobody.
+    pub(super) fn make_spare(&mut self, step: &mut Step<'_, W>) {
+        if self.has_room()
+            && !(self.charter.is_closed() || self.breaker.is_failing())
+            && self.may_create(step)
+        {
+            self.begin_attempt(0, step);
+        }
+    }
+
     /// A new caller must not inherit a hung job whose own caller was served by something else.
     #[inline]
     pub(super) fn doubt_orphans(&mut self, step: &mut Step<'_, W>) {
@@ -166,7 +176,9 @@ impl<W: Clone> Ledger<W> {
         let supply = &self.supply;
         // A new resource's first validation is part of its create, whatever became of the suspects.
         let trusted = if supply.validations_failing { supply.on_trial } else { usize::MAX };
-        let coming = supply.creates.len() + supply.validations.len().min(trusted);
+        // A create beside a reset gives the next caller a spare, unless creates are failing.
+        let resetting = if self.breaker.is_failing() { self.resources.resetting() } else { 0 };
+        let coming = supply.creates.len() + supply.validations.len().min(trusted) + resetting;
         callers > coming
             || self.resources.live() + self.resources.count(State::Creating) < self.floor()
             || self.is_opening_in_vain()

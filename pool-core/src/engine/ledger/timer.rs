@@ -91,7 +91,8 @@ impl<W: Clone> Ledger<W> {
         self.serve(step);
         let next_waiter = self.time_out_waiters(step);
         let next_refresh = self.refresh_for_poller(step);
-        self.tick_by(next_job.min(next_waiter).min(next_refresh).min(self.next_sweep), step);
+        let next = next_job.min(next_waiter).min(next_refresh).min(self.read_old_replies(step));
+        self.tick_by(next.min(self.next_sweep), step);
     }
 
     fn time_out_waiters(&mut self, step: &mut Step<'_, W>) -> Tick {
@@ -127,6 +128,7 @@ impl<W: Clone> Ledger<W> {
         self.waiters.shrink();
         self.resources.shrink();
         self.supply.due.clear();
+        self.retire_unread(step);
 
         // From the least trusted up, so that what stays for `min_size` is the best of them.
         let mut idle = self.resources.ids_in(State::Idle);

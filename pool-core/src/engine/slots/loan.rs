@@ -1,7 +1,8 @@
 //! The holder's side of a slot: a loan, and the two ways in which it ends.
 
 use super::{
-    CONTESTED, GENERATION_SHIFT, HOT, INSPECTED, LENT, RESETS, RETURNING, Slot, SlotId, TRAITS,
+    CONTESTED, GENERATION_SHIFT, HOT, INSPECTED, LENT, REPLY_UNREAD, RESETS, RETURNING, Slot,
+    SlotId, TRAITS,
 };
 use crate::engine::sync::atomic::Ordering::{AcqRel, Relaxed};
 use crate::engine::{Clock, Tick};
@@ -38,6 +39,18 @@ impl Loan {
         self.is_in(self.slot.state.load(Relaxed))
     }
 
+    /// Whether `finish_reset` must pass before this new loan stands. Never so for one from `claim`.
+    #[inline]
+    pub fn has_unread_reply(self) -> bool {
+        self.slot.state.load(Relaxed) & REPLY_UNREAD != 0
+    }
+
+    /// `finish_reset` has passed for this current loan.
+    #[inline]
+    pub fn mark_reply_read(self) {
+        self.slot.state.fetch_and(!REPLY_UNREAD, Relaxed);
+    }
+
     #[inline]
     pub(in crate::engine) fn remember(self) {
         self.slot.remember();
@@ -50,7 +63,8 @@ impl Loan {
 
     #[inline]
     fn is_in(self, state: u64) -> bool {
-        state & !(HOT | CONTESTED | TRAITS) == self.generation << GENERATION_SHIFT | LENT
+        state & !(HOT | CONTESTED | TRAITS | REPLY_UNREAD)
+            == self.generation << GENERATION_SHIFT | LENT
             && !self.is_inherited()
     }
 
@@ -67,7 +81,7 @@ impl Loan {
 
     /// Ends the loan, unless it is stale. The slot is then the caller's alone, and keeps its pool alive.
     #[inline]
-    pub(crate) fn seize(self, clock: &impl Clock) -> Option<Returning> {
+    pub(crate) fn seize(self, clock: &(impl Clock + ?Sized)) -> Option<Returning> {
         let mut state = self.slot.state.load(Relaxed);
         let (now, lent_at) = (clock.coarse(), self.slot.stamp());
         while self.is_in(state) {
@@ -128,6 +142,10 @@ impl Returning {
     #[inline]
     pub fn resets(&self) -> bool {
         self.state & RESETS != 0
+    }
+
+    pub(in crate::engine) fn has_unread_reply(&self) -> bool {
+        self.state & REPLY_UNREAD != 0
     }
 
     #[inline]

@@ -51,8 +51,10 @@ const RESETS: u64 = 1 << 4;
 /// A hook must see the resource on its return.
 const INSPECTED: u64 = 1 << 5;
 const TRAITS: u64 = RESETS | INSPECTED;
-/// The remaining 58 bits last 90 years at a loan every 10 ns.
-const GENERATION_SHIFT: u32 = 6;
+/// The holder of this cold slot must read the reply to its last reset before using it.
+const REPLY_UNREAD: u64 = 1 << 6;
+/// The remaining 57 bits last 45 years at a loan every 10 ns.
+const GENERATION_SHIFT: u32 = 7;
 
 /// A hint is followed only to a slot returned this recently. Otherwise each thread would keep a
 /// resource of its own alive, and a quiet pool would never shrink.
@@ -184,9 +186,14 @@ impl Slot {
 
     /// `borrower` has been through [`identify`].
     #[inline]
-    pub(super) fn lend(&'static self, borrower: &Borrower, now: Tick) -> Loan {
+    pub(super) fn lend(
+        &'static self,
+        borrower: &Borrower,
+        has_unread_reply: bool,
+        now: Tick,
+    ) -> Loan {
         self.note_holder(borrower.site, borrower.id, now);
-        Loan::new(self, self.advance(LENT))
+        Loan::new(self, self.advance(LENT | if has_unread_reply { REPLY_UNREAD } else { 0 }))
     }
 
     #[inline]

@@ -215,7 +215,8 @@ impl Sim {
             Work::Reset(caller, returning, answer) => {
                 self.fake.end(Hook::Reset, returning.handle() as u64, answer);
                 self.note(Fact::Proved(Hook::Reset, returning.handle() as u64));
-                let verdict = result(answer).map_or_else(Verdict::ResetFailed, |()| Verdict::Sound);
+                let verdict = result(answer)
+                    .map_or_else(Verdict::ResetFailed, |()| Verdict::Reset(millpond::Reset::Done));
                 self.returned(caller, returning, verdict);
             }
             Work::Wake(caller) => {
@@ -402,7 +403,7 @@ impl Sim {
                 let (Behaviour(answer, delay), _) = self.fake.begin(Hook::Reset, number);
                 self.schedule(delay, Work::Reset(caller, returning, answer));
             }
-            None => self.returned(caller, returning, Verdict::Sound),
+            None => self.returned(caller, returning, Verdict::Reset(millpond::Reset::Done)),
         }
     }
 

@@ -9,8 +9,8 @@ PYTHON ?= python3
 VENV := $(TOOLS)/venv
 PYTHON_PACKAGE := bindings-python/python/millpond
 NATIVE_MODULE := $(PYTHON_PACKAGE)/_native.abi3.so
-NATIVE_SOURCES := Cargo.toml Cargo.lock pool-core/Cargo.toml $(wildcard bindings-python/*.toml) \
-	$(shell find pool-core/src bindings-python/src bindings-python/build.rs -name '*.rs')
+NATIVE_SOURCES := Cargo.toml Cargo.lock $(wildcard pool-core/*.toml pool-sql/*.toml bindings-python/*.toml) \
+	$(shell find pool-core/src pool-sql/src bindings-python/src bindings-python/build.rs -name '*.rs')
 
 $(VENV)/.tools-installed: pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || $(NEED) python3-venv

@@ -30,14 +30,14 @@ lint-rust:
 	cargo fmt --all --check
 	cargo clippy -q --locked --workspace --all-targets -- -D warnings
 	$(LOOM) clippy -q --locked -p millpond --test models -- -D warnings
-	RUSTDOCFLAGS="-D warnings" cargo doc -q --locked -p millpond --no-deps
+	RUSTDOCFLAGS="-D warnings" cargo doc -q --locked -p millpond -p millpond-sql --no-deps
 
 lint-shell:
 	$(NEED) shellcheck
 	git grep -lE '^#!.*\b(ba)?sh$$' | xargs shellcheck
 
 test-rust:
-	cargo test --locked -p millpond
+	cargo test --locked -p millpond -p millpond-sql
 	cargo test --locked -p millpond --features portable-clock --test promises threaded_stage
 
 test-models:

@@ -5,6 +5,9 @@ FAULTS += faults-python
 DATABASE_DEPS := $(VENV)/.databases-installed
 WITH_SERVERS := PYTHONPATH=$(CURDIR)/tests/servers $(VENV)/bin/python tests/servers/run.py
 
+# Adds MILLPOND_FAR_PORT, the same PostgreSQL a millisecond away.
+WITH_RELAY := cargo run -q --locked --release -p millpond-relay --
+
 .PHONY: servers faults $(FAULTS)
 # The tests start servers of their own, and use no service that these packages may set up.
 servers:

@@ -28,10 +28,16 @@ def free_port():
 
 
 def program(name):
-    """Debian keeps servers off an ordinary user's PATH."""
+    """Looks in `MILLPOND_SERVER_PATH` first. Debian keeps servers off an ordinary user's PATH."""
     versions = Path("/usr/lib/postgresql").glob("*/bin")
     newest_first = sorted(versions, key=lambda path: float(path.parent.name), reverse=True)
-    folders = [*map(str, newest_first), os.environ.get("PATH", ""), "/usr/sbin"]
+    chosen = os.environ.get("MILLPOND_SERVER_PATH", "").split(os.pathsep)
+    folders = [
+        *filter(None, chosen),
+        *map(str, newest_first),
+        os.environ.get("PATH", ""),
+        "/usr/sbin",
+    ]
     found = shutil.which(name, path=os.pathsep.join(folders))
     if found is None:
         raise FileNotFoundError(f"{name} is not installed; run: make servers")
@@ -153,32 +159,57 @@ class MariaDB(Daemon):
         no_password = "--auth-root-authentication-method=normal"
         self.run(program("mariadb-install-db"), *self.options(), no_password, "--force")
 
+    def address(self):
+        return [f"--bind-address={HOST}", f"--port={self.port}", "--socket=socket"]
+
     def command(self):
-        address = [f"--bind-address={HOST}", f"--port={self.port}", "--socket=socket"]
-        return [program("mariadbd"), *self.options(), *address]
+        return [program("mariadbd"), *self.options(), *self.address()]
+
+
+class MySQL(MariaDB):
+    """As `MariaDB`, and with GTIDs on."""
+
+    ready_message = "mysqld: ready for connections"
+
+    def prepare(self):
+        self.run(program("mysqld"), *self.options(), "--initialize-insecure")
+        script = self.folder / "init.sql"
+        script.write_text("create database if not exists test;")
+        script.chmod(0o644)
+
+    def command(self):
+        gtids = ["--server-id=1", "--log-bin", "--gtid-mode=on", "--enforce-gtid-consistency"]
+        more = [f"--init-file={self.folder}/init.sql", "--loose-mysqlx=off", *gtids]
+        return [program("mysqld"), *self.options(), *self.address(), *more]
+
+
+def mysql_server():
+    """MariaDB, unless `MILLPOND_MYSQL` is set."""
+    return MySQL() if os.environ.get("MILLPOND_MYSQL") else MariaDB()
 
 
 class PgBouncer(Daemon):
-    """In transaction mode, sharing `pool_size` connections to the PostgreSQL on `server_port`."""
+    """Shares `pool_size` connections to each database of the PostgreSQL on `server_port`."""
 
     ready_message = "process up"
 
-    def __init__(self, server_port, pool_size):
+    def __init__(self, server_port, pool_size, mode="transaction"):
         super().__init__()
         self.server_port = server_port
         self.pool_size = pool_size
+        self.mode = mode
 
     def prepare(self):
         settings = self.folder / "pgbouncer.ini"
         settings.write_text(f"""
 [databases]
-postgres = host={HOST} port={self.server_port} user=postgres
+* = host={HOST} port={self.server_port} user=postgres
 [pgbouncer]
 listen_addr = {HOST}
 listen_port = {self.port}
 unix_socket_dir =
 auth_type = any
-pool_mode = transaction
+pool_mode = {self.mode}
 default_pool_size = {self.pool_size}
 server_login_retry = 1
 """)

@@ -69,6 +69,7 @@ const OPERATIONS: &[(&str, sys::napi_callback)] = &callbacks! {
     "giveBack" => Host::give_back,
     "release" => Host::release,
     "pass" => Host::pass,
+    "defer" => Host::defer,
     "tick" => Host::tick,
     "open" => Host::open,
     "close" => Host::close,

@@ -91,12 +91,17 @@ impl Host {
     fn announce_chores(&mut self) -> Effect {
         let effects = &mut self.effects;
         let Some(job) = effects.jobs.pop() else { return Effect::Other };
-        if job.hook() != Hook::Validate || effects.has_chores() || !effects.wakes.is_empty() {
-            effects.jobs.push(job);
-            return Effect::Other;
-        }
+        let is_alone = !effects.has_chores() && effects.wakes.is_empty();
+        let effect = match job.hook() {
+            Hook::Validate if is_alone => Effect::Validate,
+            Hook::Reset if is_alone => Effect::FinishReset,
+            _ => {
+                effects.jobs.push(job);
+                return Effect::Other;
+            }
+        };
         let pool = &mut self.pools[self.registers.get(Register::Pool)];
         self.registers.set(Register::EffectSlot, pool.keep(job.slot(), Stage::Running(job)) as i32);
-        Effect::Validate
+        effect
     }
 }

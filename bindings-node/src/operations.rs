@@ -8,7 +8,7 @@ use millpond::engine::{
     Acquired, Borrower, CloseWait, Created, Dialect, Ending, Fault, Outcome, Released, Request,
     Site, SystemClock, Ticket, Timeout, Value, Verdict,
 };
-use millpond::{Error, Hook};
+use millpond::{Error, Hook, Reset};
 
 /// A slot, or an [`Answer`].
 pub type Reply = Result<i32, Error>;
@@ -161,7 +161,7 @@ impl Host {
         let (pool, effects) = (&mut self.pools[index], &mut self.effects);
         match pool.take(self.registers.get(Register::Slot)) {
             Stage::Returning(returning) => {
-                pool.engine.returned(returning, Verdict::Reset(millpond::Reset::Done), effects)
+                pool.engine.returned(returning, Verdict::Reset(Reset::Done), effects)
             }
             Stage::Running(job) if job.hook() == Hook::Create => {
                 pool.engine.created(job, Ok(Created { handle: 0, resets: pool.resets }), effects);
@@ -169,6 +169,18 @@ impl Host {
             Stage::Running(job) => pool.engine.finished(job, Ok(()), effects),
             Stage::Lent(_) | Stage::Absent => panic!("no hook was running"),
         }
+        NOTHING
+    }
+
+    /// `reset` has left the rest to `finishReset`. That runs at once, since waiting blocks nothing here.
+    #[inline]
+    pub fn defer(&mut self) -> Reply {
+        let index = self.pool_index();
+        let pool = &mut self.pools[index];
+        let Stage::Returning(returning) = pool.take(self.registers.get(Register::Slot)) else {
+            panic!("no reset was running")
+        };
+        pool.engine.returned(returning, Verdict::Reset(Reset::Deferred), &mut self.effects);
         NOTHING
     }
 

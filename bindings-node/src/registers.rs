@@ -58,12 +58,13 @@ pub enum Answer {
     Inspect = -4,
 }
 
-/// What an operation left to be done. The two that a busy pool meets need no second call.
+/// What an operation left to be done. Those that a busy pool meets need no second call.
 #[derive(Clone, Copy)]
 pub enum Effect {
     None,
     Lend,
     Validate,
+    FinishReset,
     /// `takeEffects` has them.
     Other,
 }

@@ -3,7 +3,7 @@
 use crate::host::Host;
 use crate::pool::{Stage, Thrown};
 use millpond::engine::{Clock, Outcome, SystemClock};
-use millpond::{Cause, Error, Event, EventKind, Holder, ResourceInfo};
+use millpond::{Cause, Error, Event, EventKind, Holder, Hook, ResourceInfo};
 use napi::{Env, Result};
 use napi_derive::napi;
 use std::time::Duration;
@@ -153,7 +153,7 @@ pub fn take_effects(env: &Env, pool: u32) -> Result<EffectRows> {
             }
         }));
         let jobs = unless_empty(effects.jobs.drain(..).map(|job| JobRow {
-            hook: job.hook().name(),
+            hook: if job.hook() == Hook::Reset { "finishReset" } else { job.hook().name() },
             slot: pool.keep(job.slot(), Stage::Running(job)),
         }));
         let timer_ms = std::mem::take(&mut effects.timer_moved)

@@ -9,6 +9,7 @@ export {
   StaleLeaseError,
   UnavailableError,
 } from './errors';
+export { PENDING } from './hooks';
 export { Pool } from './pool';
 export {
   acquire,

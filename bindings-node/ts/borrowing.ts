@@ -1,6 +1,5 @@
 /** The ways to get a lease. */
 import type { Driver } from './driver';
-import { isInterruption } from './errors';
 import * as holders from './holders';
 import { PoolLease } from './lease';
 import * as native from './native';
@@ -56,7 +55,7 @@ async function supervise<T>(
         wait.moveOn(error);
         continue;
       }
-      giveBackIfAborted(lease, request.signal);
+      giveBackIfAborted(lease, request.signal, false);
       if (PoolLease.vet(lease, true)) return lease;
     }
   } finally {
@@ -77,7 +76,7 @@ function askAgain<T>(wait: LoanWait<T>, request: Request, holder: number): Await
 /** The engine has just queued this request. */
 function beginWait<T>(driver: Driver<T>, request: Request, holder: number): Promise<PoolLease<T>> {
   const { signal, priority } = request;
-  if (signal === undefined && priority === 0 && driver.callbacks.isBroken === undefined) {
+  if (signal === undefined && priority === 0 && !driver.vetsLoans) {
     return waitPlainly(driver);
   }
   return waitSupervised(driver, request, holder);
@@ -97,9 +96,13 @@ export function prepareToMove<T>(driver: Driver<T>, id: number): void {
   upgrade(driver, id, (wait: LoanWait<T>, outcome) => supervise(wait, PLAIN, 0, outcome));
 }
 
-function giveBackIfAborted<T>(lease: PoolLease<T>, signal: AbortSignal | null | undefined): void {
+function giveBackIfAborted<T>(
+  lease: PoolLease<T>,
+  signal: AbortSignal | null | undefined,
+  isVetted: boolean,
+): void {
   if (!signal?.aborted) return;
-  PoolLease.giveBack(lease);
+  PoolLease.giveBack(lease, isVetted);
   throw signal.reason;
 }
 
@@ -200,15 +203,16 @@ export async function use<T, R>(
   const holder = scope.holder || holders.newHolder();
   const signal = options?.signal;
   const lease = await acquire(driver, options, holder);
-  giveBackIfAborted(lease, signal);
-  let ending = Ending.Clean;
+  giveBackIfAborted(lease, signal, true);
+  let ending: Ending | undefined;
   try {
     return await callAs(holder, body, lease.resource);
   } catch (error) {
-    ending = isInterruption(error) ? Ending.Interrupted : Ending.Error;
+    ending = PoolLease.endingAfter(lease, error, signal?.aborted === true);
     throw error;
   } finally {
-    const reset = PoolLease.endScope(lease, signal?.aborted ? Ending.Interrupted : ending);
+    ending ??= signal?.aborted ? Ending.Interrupted : Ending.Clean;
+    const reset = PoolLease.endScope(lease, ending);
     if (reset !== undefined) await reset;
   }
 }

@@ -6,7 +6,7 @@ import { Listeners } from './events';
 import { HookCall } from './hooks';
 import { PoolLease } from './lease';
 import * as native from './native';
-import { Effect, Register } from './native';
+import { Effect, type JobHook, Register } from './native';
 import { type Callbacks, readCallbacks, readFlag, readSettings } from './options';
 import { Timer } from './timer';
 import type { PoolOptions } from './types';
@@ -27,6 +27,10 @@ export class Driver<T> {
   readonly timer: Timer = new Timer(this);
   /** By slot. */
   readonly resources: (T | undefined)[] = [];
+  /** What the borrowers get, by slot: the resources themselves, unless there is a `lend`. */
+  readonly handles: (T | undefined)[];
+  /** Whether `isBroken` or `lend` must see each loan before its borrower does. */
+  readonly vetsLoans: boolean;
   /** The latest hook on each slot. */
   readonly calls: (HookCall<T> | undefined)[] = [];
   readonly traceBorrows: boolean | undefined;
@@ -45,7 +49,8 @@ export class Driver<T> {
     const settings = readSettings(options, ignored);
     const pool = addon.createPool(settings, {
       validate: Boolean(options.validate),
-      reset: Boolean(options.reset),
+      // The engine keeps a resource after an error only by way of a reset, which may do nothing.
+      reset: Boolean(options.reset ?? options.keepOn),
       isBroken: Boolean(options.isBroken),
     });
     // Settings first: a misspelt `destroy` is better called that than called missing.
@@ -54,6 +59,8 @@ export class Driver<T> {
     this.id = pool.id;
     this.name = pool.name;
     this.callbacks = readCallbacks(options);
+    this.handles = this.callbacks.lend ? [] : this.resources;
+    this.vetsLoans = Boolean(this.callbacks.isBroken ?? this.callbacks.lend);
     this.listeners = new Listeners(pool.name, this.callbacks.onEvent);
     this.traceBorrows = readFlag('traceBorrows', options.traceBorrows);
     this.recordsSites = this.traceBorrows === true;
@@ -76,6 +83,12 @@ export class Driver<T> {
     registers[Register.Slot] = slot;
     operations.pass();
     this.carryOut();
+  }
+
+  /** The `reset` of `slot` has left the rest to `finishReset`. */
+  defer(slot: number): void {
+    registers[Register.Slot] = slot;
+    this.perform(operations.defer);
   }
 
   /** A hook has turned down the resource in `slot`, perhaps by throwing. */
@@ -114,14 +127,16 @@ export class Driver<T> {
     if (effect === Effect.Lend) {
       settle(this, registers[Register.EffectWaiter], new PoolLease(this, slot));
     } else if (effect === Effect.Validate) {
-      this.#validate(slot);
+      this.#startJob('validate', slot);
+    } else if (effect === Effect.FinishReset) {
+      this.#startJob('finishReset', slot);
     } else {
       this.carryOutAll();
     }
   }
 
-  #validate(slot: number): void {
-    const chore = (): unknown => HookCall.start(this, 'validate', slot);
+  #startJob(hook: JobHook, slot: number): void {
+    const chore = (): unknown => HookCall.start(this, hook, slot);
     if (this.#isDoingChores) this.#chores.push(chore);
     else detached.runInAsyncScope(this.#doChores, this, chore);
   }

@@ -44,6 +44,13 @@ export class Listeners {
     for (const observer of this.observers) this.#guard(() => observer.onEvent?.(event));
   }
 
+  /** Reports the failure of a hook that the engine does not know of. */
+  hookFailed(hook: 'revoke' | 'keep_on', error: unknown): void {
+    const [pool, text] = [this.#pool, describe(error)].map((it) => JSON.stringify(it));
+    const message = `pool ${pool}: ${hook === 'keep_on' ? 'keepOn' : hook} failed: ${text}`;
+    this.tell({ kind: 'hook_failure', hook, message, isWarning: true, cause: 0 }, error);
+  }
+
   lent(slot: number, askedAt: number): void {
     if (this.lentAt === undefined) return;
     const now = (this.lentAt[slot] = performance.now());

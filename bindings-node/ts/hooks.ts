@@ -1,10 +1,14 @@
 /** Runs the user's hooks, and reports how each ended. */
 import type { Driver } from './driver';
+import { ConfigError } from './errors';
 import type { JobHook } from './native';
-import { asyncIsBroken } from './options';
+import { asyncHook } from './options';
 import type { HookContext } from './types';
 
 type Hook = JobHook | 'reset';
+
+/** What `reset` returns to end the release at once, and leave the rest to `finishReset`. */
+export const PENDING: unique symbol = Symbol.for('millpond.PENDING');
 
 export function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | undefined)?.then === 'function';
@@ -76,6 +80,7 @@ export class HookCall<T> {
     const resource = resources[this.#slot] as T;
     if (this.#hook === 'reset') return callbacks.reset?.(resource, this.#context);
     if (this.#hook === 'validate') return callbacks.validate?.(resource, this.#context);
+    if (this.#hook === 'finishReset') return callbacks.finishReset?.(resource, this.#context);
     resources[this.#slot] = undefined;
     return callbacks.destroy?.(resource, this.#context);
   }
@@ -86,11 +91,21 @@ export class HookCall<T> {
     const slot = this.#slot;
     if (hook === 'create') driver.resources[slot] = result as T;
     this.#end();
-    const isRefusal =
-      hook === 'reset' ? result === false : hook === 'validate' && !(result ?? true);
+    const isReset = hook === 'reset' || hook === 'finishReset';
+    const isRefusal = isReset ? result === false : hook === 'validate' && !(result ?? true);
     if (isRefusal) driver.fail(slot, false);
+    else if (isReset && result === PENDING) this.#defer();
     else driver.pass(slot);
   };
+
+  #defer(): void {
+    const driver = this.#driver;
+    if (this.#hook === 'reset' && driver.callbacks.finishReset) return driver.defer(this.#slot);
+    const error = new ConfigError(
+      'only reset may return PENDING, and only with a finishReset hook',
+    );
+    driver.fail(this.#slot, false, { error });
+  }
 
   readonly #onError = (error: unknown): void => {
     this.#end();
@@ -107,6 +122,31 @@ export class HookCall<T> {
   }
 }
 
+/** Asks `keepOn`. If that fails, the resource is not kept. */
+export function isKeptOn<T>(driver: Driver<T>, slot: number, error: unknown): boolean {
+  try {
+    const answer = driver.callbacks.keepOn?.(error, driver.resources[slot] as T);
+    if (!isThenable(answer)) return Boolean(answer);
+    answer.then(undefined, () => {});
+    driver.listeners.hookFailed('keep_on', asyncHook('keepOn'));
+  } catch (failure) {
+    driver.listeners.hookFailed('keep_on', failure);
+  }
+  return false;
+}
+
+/** Runs `revoke`, and returns whether it passed. */
+export function revoke<T>(driver: Driver<T>, slot: number): boolean {
+  driver.handles[slot] = undefined;
+  try {
+    driver.callbacks.revoke?.(driver.resources[slot] as T);
+    return true;
+  } catch (error) {
+    driver.listeners.hookFailed('revoke', error);
+    return false;
+  }
+}
+
 /** Asks `isBroken`. Unless the answer is `sound`, the engine has been told, and has the slot. */
 export function examine<T>(driver: Driver<T>, slot: number): 'sound' | 'broken' | Error {
   let thrown: { error: unknown } | undefined;
@@ -116,7 +156,7 @@ export function examine<T>(driver: Driver<T>, slot: number): 'sound' | 'broken' 
     if (!answer) return 'sound';
     if (isThenable(answer)) {
       answer.then(undefined, () => {});
-      thrown = { error: (misuse = asyncIsBroken()) };
+      thrown = { error: (misuse = asyncHook('isBroken')) };
     }
   } catch (error) {
     thrown = { error };

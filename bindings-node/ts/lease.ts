@@ -2,8 +2,8 @@
 import { inspect } from 'node:util';
 import { detached } from './context';
 import type { Driver } from './driver';
-import { toError } from './errors';
-import { examine, HookCall } from './hooks';
+import { isInterruption, toError } from './errors';
+import { examine, HookCall, isKeptOn, revoke } from './hooks';
 import * as native from './native';
 import { Answer, Ending, Register } from './native';
 import { createProxy } from './proxy';
@@ -22,6 +22,17 @@ function inspectReturn<T>(driver: Driver<T>, slot: number): HookCall<T> | undefi
   return undefined;
 }
 
+function lend<T>(driver: Driver<T>, slot: number): void {
+  try {
+    driver.handles[slot] = driver.callbacks.lend!(driver.resources[slot] as T);
+  } catch (error) {
+    registers[Register.Slot] = slot;
+    registers[Register.Ending] = Ending.Discard;
+    driver.perform(operations.release);
+    throw error;
+  }
+}
+
 export class PoolLease<T> implements Lease<T> {
   /** Cleared when the loan ends, since the slot may then be another's. */
   #driver: Driver<T> | undefined;
@@ -35,7 +46,7 @@ export class PoolLease<T> implements Lease<T> {
   get resource(): T {
     const driver = this.#driver;
     if (driver === undefined) throw toError(addon.staleLease());
-    return driver.resources[this.#slot] as T;
+    return driver.handles[this.#slot] as T;
   }
 
   get released(): boolean {
@@ -73,6 +84,7 @@ export class PoolLease<T> implements Lease<T> {
     if (driver === undefined) return undefined;
     lease.#driver = undefined;
     const slot = lease.#slot;
+    if (driver.callbacks.lend !== undefined && !revoke(driver, slot)) ending = Ending.Discard;
     if (driver.listeners.lentAt !== undefined) driver.listeners.returned(slot);
     registers[Register.Pool] = driver.id;
     registers[Register.Slot] = slot;
@@ -93,31 +105,41 @@ export class PoolLease<T> implements Lease<T> {
     return reset.over().then(() => timer.letGo());
   }
 
-  /** Undoes a loan that its caller never saw. */
-  static giveBack<T>(lease: PoolLease<T>): void {
+  /** How a loan ends whose `use` body has thrown. */
+  static endingAfter<T>(lease: PoolLease<T>, error: unknown, isAborted: boolean): Ending {
     const driver = lease.#driver!;
+    const isKept = driver.callbacks.keepOn
+      ? isKeptOn(driver, lease.#slot, error)
+      : !isAborted && !isInterruption(error);
+    return isKept ? Ending.Error : Ending.Interrupted;
+  }
+
+  /** Undoes a loan that its caller never saw. One that has been through `lend` ends as any other. */
+  static giveBack<T>(lease: PoolLease<T>, isVetted: boolean): void {
+    const driver = lease.#driver!;
+    if (isVetted && driver.callbacks.lend) return void PoolLease.#end(lease, Ending.Clean);
     lease.#driver = undefined;
     driver.listeners.returned(lease.#slot);
     registers[Register.Slot] = lease.#slot;
     driver.perform(operations.giveBack);
   }
 
-  /** Whether `isBroken` lets a new loan stand. */
+  /** Whether `isBroken` lets a new loan stand. If so, `lend` has made what its borrower gets. */
   static vet<T>(lease: PoolLease<T>, wasWaitedFor: boolean): boolean {
-    return (
-      lease.#driver!.callbacks.isBroken === undefined || PoolLease.#examine(lease, wasWaitedFor)
-    );
+    return !lease.#driver!.vetsLoans || PoolLease.#examine(lease, wasWaitedFor);
   }
 
   static #examine<T>(lease: PoolLease<T>, wasWaitedFor: boolean): boolean {
     const driver = lease.#driver!;
     const verdict = examine(driver, lease.#slot);
     if (typeof verdict !== 'string') throw verdict;
-    if (verdict === 'sound' && wasWaitedFor) {
+    if (verdict === 'broken') return false;
+    if (wasWaitedFor && driver.callbacks.isBroken !== undefined) {
       registers[Register.Slot] = lease.#slot;
       driver.perform(operations.approve);
     }
-    return verdict === 'sound';
+    if (driver.callbacks.lend !== undefined) lend(driver, lease.#slot);
+    return true;
   }
 
   /** Tells the observers that the loan has begun. */

@@ -53,6 +53,7 @@ export const enum Effect {
   None,
   Lend,
   Validate,
+  FinishReset,
   Other,
 }
 
@@ -66,7 +67,7 @@ export const enum Ending {
 /** A user's value, for the engine to judge. */
 export type Raw = number | string | null | { shown: string };
 
-export type JobHook = 'create' | 'validate' | 'destroy';
+export type JobHook = 'create' | 'validate' | 'finishReset' | 'destroy';
 
 export interface Failure {
   kind: 'AcquireTimeout' | 'QueueFull' | 'Unavailable' | 'PoolClosed' | 'StaleLease' | 'Config';
@@ -98,6 +99,7 @@ type Operations = Record<
   | 'giveBack'
   | 'release'
   | 'pass'
+  | 'defer'
   | 'tick'
   | 'open'
   | 'close'

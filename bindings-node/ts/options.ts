@@ -9,7 +9,11 @@ export interface Callbacks<T> {
   destroy: ((resource: T, context: HookContext) => unknown) | undefined;
   validate: ((resource: T, context: HookContext) => unknown) | undefined;
   reset: ((resource: T, context: HookContext) => unknown) | undefined;
+  finishReset: ((resource: T, context: HookContext) => unknown) | undefined;
   isBroken: ((resource: T) => unknown) | undefined;
+  lend: ((resource: T) => T) | undefined;
+  revoke: ((resource: T) => unknown) | undefined;
+  keepOn: ((error: unknown, resource: T) => unknown) | undefined;
   onEvent: ((event: PoolEvent) => unknown) | undefined;
 }
 
@@ -21,7 +25,16 @@ export interface Request {
   site: number;
 }
 
-const CALLBACKS = ['create', 'destroy', 'validate', 'reset', 'isBroken', 'onEvent'] as const;
+const SYNCHRONOUS = ['isBroken', 'lend', 'revoke', 'keepOn'] as const;
+const CALLBACKS = [
+  'create',
+  'destroy',
+  'validate',
+  'reset',
+  'finishReset',
+  'onEvent',
+  ...SYNCHRONOUS,
+] as const;
 const NOT_SETTINGS = new Set<string>([...CALLBACKS, 'traceBorrows']);
 
 function toRaw(value: unknown): Raw {
@@ -37,10 +50,9 @@ export function refuse(name: string, value: unknown, allowed: string): Error {
   return toError(addon.refuse(name, toRaw(value), allowed));
 }
 
-export function asyncIsBroken(): ConfigError {
-  return new ConfigError(
-    'isBroken must answer at once, not with a promise; put a check that does I/O in validate',
-  );
+export function asyncHook(name: (typeof SYNCHRONOUS)[number]): ConfigError {
+  const advice = name === 'isBroken' ? '; put a check that does I/O in validate' : '';
+  return new ConfigError(`${name} must answer at once, not with a promise${advice}`);
 }
 
 export function readFlag(name: string, value: unknown): boolean | undefined {
@@ -74,7 +86,10 @@ export function readSettings(options: unknown, ignored: string | undefined): [st
 }
 
 export function readCallbacks<T>(options: PoolOptions<T>): Callbacks<T> {
-  if (types.isAsyncFunction(options.isBroken)) throw asyncIsBroken();
+  for (const name of SYNCHRONOUS) if (types.isAsyncFunction(options[name])) throw asyncHook(name);
+  if (options.revoke && !options.lend) {
+    throw new ConfigError('revoke ends what lend began, so it needs a lend hook');
+  }
   const read = (name: (typeof CALLBACKS)[number]): unknown => {
     const hook = options[name];
     if (typeof hook === 'function') return hook.bind(options);

@@ -2,7 +2,7 @@
 
 export type Awaitable<T> = T | PromiseLike<T>;
 
-/** The last argument of `create`, `destroy`, `validate` and `reset`. */
+/** The last argument of `create`, `destroy`, `validate`, `reset` and `finishReset`. */
 export interface HookContext {
   /** Aborted when the hook passes its timeout. */
   readonly signal: AbortSignal;
@@ -15,10 +15,21 @@ export interface Hooks<T> {
   destroy: ((resource: T, context: HookContext) => unknown) | null;
   /** Checks a resource that is suspect or has been idle. Passes on nothing or anything truthy. */
   validate?: ((resource: T, context: HookContext) => unknown) | null | undefined;
-  /** Cleans a resource on each return. Fails by throwing or by returning exactly `false`. */
+  /**
+   * Cleans a resource on each return. Fails by throwing or by returning exactly `false`. With `PENDING`
+   * the release is over, and `finishReset` does the rest.
+   */
   reset?: ((resource: T, context: HookContext) => unknown) | null | undefined;
+  /** Ends a reset that is `PENDING`, and fails as `reset` does. The resource is not lent meanwhile. */
+  finishReset?: ((resource: T, context: HookContext) => unknown) | null | undefined;
   /** Asked on each loan and return, so it must be instant and synchronous. */
   isBroken?: ((resource: T) => boolean) | null | undefined;
+  /** Gives, at once, what this loan's borrower gets. The other hooks still get the resource. */
+  lend?: ((resource: T) => T) | null | undefined;
+  /** Called as a loan that went through `lend` ends, before any other hook. Synchronous. */
+  revoke?: ((resource: T) => unknown) | null | undefined;
+  /** Whether the resource is reset and kept after the body of `use` has thrown `error`. Synchronous. */
+  keepOn?: ((error: unknown, resource: T) => boolean) | null | undefined;
 }
 
 /** A count or a number of milliseconds, where `null` is no limit. */
@@ -184,7 +195,7 @@ export interface PoolEvent {
   /** For `destroy`: why, in snake case. */
   reason?: string;
   /** For `hook_failure`. */
-  hook?: 'create' | 'destroy' | 'validate' | 'reset' | 'is_broken';
+  hook?: 'create' | 'destroy' | 'validate' | 'reset' | 'is_broken' | 'revoke' | 'keep_on';
   /** What the hook threw, if it did. */
   error?: unknown;
   /** For `create`. */

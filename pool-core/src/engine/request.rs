@@ -111,6 +111,11 @@ impl Ticket {
         Self { index: u32::MAX, serial: 0, arrival, deadline }
     }
 
+    #[inline]
+    pub(super) fn is_unqueued(self) -> bool {
+        self.index == u32::MAX
+    }
+
     /// When the wait times out.
     pub fn deadline(&self) -> Tick {
         self.deadline
@@ -148,6 +153,6 @@ pub enum CloseWait {
     Everything,
     /// Every hook that is neither stuck nor running on a borrower's thread.
     Hooks,
-    /// The destroys that are not stuck.
+    /// The destroys that are not stuck, with those of resources whose reset a job is finishing.
     Destroys,
 }

@@ -1,7 +1,7 @@
 //! Everything going wrong at once, for `SOAK_SECONDS`.
 
 use crate::probes::{BYTES, eventually, in_child, pool_threads};
-use millpond::{Acquire, Call, Ending, Factory, Pool};
+use millpond::{Acquire, Call, Ending, Factory, Pool, Reset};
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::task::{Context, Waker};
@@ -16,6 +16,8 @@ const HOOK_TIMEOUT: Duration = Duration::from_millis(20);
 struct Resource {
     pid: u32,
     in_use: AtomicBool,
+    /// When the reply to its last reset comes, until that has been read.
+    reply_at: Option<Instant>,
 }
 
 /// One call in `odds` fails, dawdles or outlasts its timeout.
@@ -38,7 +40,7 @@ impl Factory for Moody {
     fn create(&self, _: &Call) -> Result<Resource, &'static str> {
         mood(5)?;
         CREATED.fetch_add(1, SeqCst);
-        Ok(Resource { pid: process::id(), in_use: false.into() })
+        Ok(Resource { pid: process::id(), in_use: false.into(), reply_at: None })
     }
 
     fn destroy(&self, resource: Resource, _: &Call) -> Result<(), &'static str> {
@@ -46,6 +48,30 @@ impl Factory for Moody {
         DESTROYED.fetch_add(1, SeqCst);
         mood(10)
     }
+}
+
+fn start_reset(resource: &mut Resource, _: &Call) -> Result<Reset, &'static str> {
+    mood(500)?;
+    let progress = [Reset::Done, Reset::Deferred].get(fastrand::usize(..6));
+    let progress = progress.copied().unwrap_or(Reset::Pending);
+    let delay = match fastrand::u32(..500) {
+        0 => HOOK_TIMEOUT * 3,
+        _ => Duration::from_micros(fastrand::u64(..300)),
+    };
+    resource.reply_at = (progress != Reset::Done).then(|| Instant::now() + delay);
+    Ok(progress)
+}
+
+fn finish_reset(resource: &mut Resource, call: &Call) -> Result<Reset, &'static str> {
+    let wait = resource.reply_at.ok_or("no reset was sent")? - Instant::now();
+    let left = call.remaining().expect("there is a hook_timeout");
+    thread::sleep(wait.min(left));
+    if wait > left {
+        return Ok(Reset::Pending);
+    }
+    mood(500)?;
+    resource.reply_at = None;
+    Ok(Reset::Done)
 }
 
 fn borrow(pool: &Pool<Moody>) {
@@ -57,6 +83,7 @@ fn borrow(pool: &Pool<Moody>) {
         return thread::sleep(Duration::from_millis(1));
     };
     assert!(lease.pid == process::id() && !lease.in_use.swap(true, SeqCst), "a wrong loan");
+    assert!(lease.reply_at.is_none(), "lent before its reply was found good");
     thread::sleep(Duration::from_micros(fastrand::u64(..3) * 100));
     lease.in_use.store(false, SeqCst);
     let bad = [Ending::Error, Ending::Interrupted, Ending::Discard];
@@ -71,7 +98,7 @@ pub fn a_long_bad_day_loses_nothing() {
         .hook_timeout(HOOK_TIMEOUT)
         .max_lifetime(Duration::from_millis(500))
         .validate(|_, _| mood(10))
-        .reset(|_, _| mood(500))
+        .reset_in_two_steps(start_reset, finish_reset)
         .is_broken(|_| fastrand::u32(..2000) == 0)
         .build()
         .unwrap();

@@ -1,6 +1,6 @@
 //! A scripted factory's bookkeeping, which panics when the pool breaks a promise to it.
 
-use millpond::{Event, EventKind, Hook};
+use millpond::{Event, EventKind, Hook, Reset};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
@@ -53,12 +53,19 @@ struct Resource {
 pub struct Fake {
     scripts: [VecDeque<Behaviour>; 6],
     calls: [u64; 6],
+    /// What each `reset` that passes says, and the reply that follows unless that is `Done`.
+    pub replies: VecDeque<(Reset, Behaviour)>,
     /// Everything from the start of its create to the end of its destroy.
     live: BTreeMap<u64, Resource>,
     creating: u64,
     pub peak_live: u64,
     pub peak_creating: u64,
     pub events: Vec<Event>,
+}
+
+/// The last line of a script repeats.
+fn next_of<T: Copy>(script: &mut VecDeque<T>) -> Option<T> {
+    if script.len() > 1 { script.pop_front() } else { script.front().copied() }
 }
 
 impl Fake {
@@ -72,6 +79,7 @@ impl Fake {
 
     pub fn heal(&mut self) {
         self.scripts.iter_mut().filter(|it| !it.is_empty()).for_each(|it| *it = [OK].into());
+        self.replies.iter_mut().for_each(|(_, reply)| *reply = OK);
     }
 
     pub fn calls(&self, hook: Hook) -> u64 {
@@ -96,6 +104,16 @@ impl Fake {
             self.peak_live = self.peak_live.max(self.live());
             self.peak_creating = self.peak_creating.max(self.creating);
         }
+        self.enter(hook, number);
+        (next_of(&mut self.scripts[hook as usize]).unwrap_or(OK), number)
+    }
+
+    pub fn next_reply(&mut self) -> (Reset, Behaviour) {
+        next_of(&mut self.replies).unwrap_or((Reset::Done, OK))
+    }
+
+    /// Notes that a hook is running, until `end`.
+    pub fn enter(&mut self, hook: Hook, number: u64) {
         let resource = self.resource(number);
         assert!(!resource.held, "{hook:?} ran on resource {number} under its holder");
         let may_overlap = hook == Hook::Abort || (resource.aborting && hook != Hook::Destroy);
@@ -105,9 +123,6 @@ impl Fake {
         assert!(!resource.destroying, "{hook:?} ran on resource {number} after its destroy began");
         resource.destroying = hook == Hook::Destroy;
         resource.hooks_running += 1;
-        let script = &mut self.scripts[hook as usize];
-        let next = if script.len() > 1 { script.pop_front() } else { script.front().copied() };
-        (next.unwrap_or(OK), number)
     }
 
     pub fn end(&mut self, hook: Hook, number: u64, answer: Answer) {

@@ -18,3 +18,5 @@ mod simulation;
 mod singleton;
 mod threaded;
 mod threaded_stage;
+mod two_step_resets;
+mod two_step_threads;

@@ -7,8 +7,8 @@ use crate::script::{Stage, options};
 use crate::sim::{Caller, Fact, Sim, later, task, thread};
 use fastrand::Rng;
 use millpond::engine::{Clock, CloseWait, Request, Tick, Value};
-use millpond::{Ending, ErrorKind, EventKind, Hook, ResourceState, Timeout};
-use std::collections::BTreeMap;
+use millpond::{Ending, ErrorKind, EventKind, Hook, Reset, ResourceState, Timeout};
+use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -47,6 +47,7 @@ struct Referee {
     events_seen: usize,
     was_open: bool,
     last_probe: Option<Tick>,
+    last_reset_job: Tick,
     verbose: bool,
 }
 
@@ -62,6 +63,12 @@ fn behaviours(rng: &mut Rng) -> Vec<Behaviour> {
         Behaviour(answer, delay.map(|_| ms(pick(rng, &[0, 0, 0, 1, 8, 60, 400]))))
     };
     (0..rng.usize(1..12)).map(|_| one(rng)).collect()
+}
+
+fn replies(rng: &mut Rng) -> VecDeque<(Reset, Behaviour)> {
+    let mixed = [Reset::Done, Reset::Pending, Reset::Pending, Reset::Deferred];
+    let kinds = pick(rng, &[&[Reset::Done][..], &[Reset::Pending], &mixed]);
+    behaviours(rng).into_iter().map(|reply| (pick(rng, kinds), reply)).collect()
 }
 
 fn set_up(rng: &mut Rng, seed: u64, verbose: bool) -> (Sim, Referee) {
@@ -100,11 +107,16 @@ fn set_up(rng: &mut Rng, seed: u64, verbose: bool) -> (Sim, Referee) {
             fake.script(hook, behaviours(rng));
         }
     }
+    // Half of the pools that have a `reset` send it at once, so that many replies are on their way.
+    if fake.has(Hook::Reset) && rng.bool() {
+        fake.script(Hook::Reset, [OK]);
+    }
+    fake.replies = replies(rng);
     if verbose {
         println!("{text} {:?}", HOOKS.map(|hook| (hook, fake.has(hook))));
     }
     let mut sim = Sim::seeded(options(&text), fake, ms(pick(rng, &[0, 4])), seed);
-    sim.facts = Some(Vec::new());
+    (sim.facts, sim.keeps_deadlines) = (Some(Vec::new()), rng.bool());
     let (queue, arrivals, records) = Default::default();
     let (retired_through, events_seen, was_open, last_probe) = Default::default();
     let referee = Referee {
@@ -116,6 +128,7 @@ fn set_up(rng: &mut Rng, seed: u64, verbose: bool) -> (Sim, Referee) {
         events_seen,
         was_open,
         last_probe,
+        last_reset_job: Tick(0),
         verbose,
     };
     (sim, referee)
@@ -170,6 +183,9 @@ fn play(seed: u64, verbose: bool) {
                 let hook = pick(rng, &HOOKS);
                 if sim.fake.has(hook) {
                     sim.fake.script(hook, behaviours(rng));
+                }
+                if rng.bool() {
+                    sim.fake.replies = replies(rng);
                 }
             }
             (148..150, ..) => sim.jump_to(later(sim.now(), ms(pick(rng, &[30, 2000])))),
@@ -239,6 +255,16 @@ impl Referee {
         for &caller in &queue {
             let Caller::Waiting(ticket) = sim.callers[caller] else { panic!("not waiting") };
             assert!(sim.timer <= ticket.deadline(), "nothing would end this wait");
+            if let Timeout::After(timeout) = sim.requests[caller].timeout {
+                let due = later(sim.asked_at[caller], timeout + sim.engine.clock().lag());
+                assert!(ticket.deadline() <= due, "its deadline has moved");
+            }
+        }
+        for number in unread_replies(sim) {
+            let due = later(sim.replies[&number].sent_at, ms(250)).max(now);
+            assert!(sim.timer <= due, "nothing would read the reply of resource {number}");
+            assert!(!sim.engine.is_closed(), "resource {number} outlives close");
+            assert!(queue.is_empty() || sim.may_overtake(), "waiting beside resource {number}");
         }
         self.queue = queue;
         if stats.waiting > 0 && !sim.may_overtake() {
@@ -253,6 +279,7 @@ impl Referee {
                 self.arrivals.entry(caller).or_insert((now, caller));
                 queue.push(caller);
             }
+            Fact::FoundNoReply(caller) => _ = self.arrivals.entry(caller).or_insert((now, caller)),
             Fact::Chosen(caller, number) => {
                 let rank = |it: &usize| (-sim.requests[*it].priority, self.arrivals[it]);
                 if let Some(first) = queue.iter().copied().min_by_key(rank) {
@@ -282,6 +309,10 @@ impl Referee {
                 }
             }
             Fact::Began(Hook::Create) => self.check_create_is_allowed(sim),
+            Fact::Began(Hook::Reset) => {
+                assert!(!sim.engine.is_closed(), "waited for a reply after close");
+                self.last_reset_job = now;
+            }
             Fact::Began(_) => {}
             Fact::Proved(hook, number) => {
                 let record = self.records.entry(number).or_default();
@@ -341,14 +372,26 @@ impl Referee {
             assert!(!is_lendable, "waiting beside fresh resource {}", row.id);
         }
         let is_woken = |caller: &Caller| matches!(caller, Caller::Woken(_));
+        let idle = rows.iter().filter(|row| row.state == ResourceState::Idle).count();
+        let resetting = stats.idle - idle;
         let all_quiet = stats.creating + validating + stats.stuck == 0
-            && stats.size == stats.in_use
+            && stats.size == stats.in_use + resetting
             && !sim.callers.iter().any(is_woken);
-        if all_quiet && stats.size < stats.max_size {
+        let patience = if stats.create_failures > 0 { ms(1000) } else { ms(10) };
+        let counts_on_resets = resetting > 0 && sim.timer <= later(self.last_reset_job, patience);
+        if all_quiet && stats.size < stats.max_size && !counts_on_resets {
             assert!(stats.create_failures > 0, "there is room, but nothing is being made");
             assert!(sim.timer <= later(now, ms(250)), "nothing would retry");
         }
     }
+}
+
+/// The resources that the pool is keeping with a reply that nobody has been given to read.
+fn unread_replies(sim: &Sim) -> Vec<u64> {
+    let is_unread = |number| sim.replies.get(&number).is_some_and(|reply| !reply.has_reader);
+    let rows = if sim.replies.is_empty() { Vec::new() } else { sim.engine.snapshot() };
+    let resetting = rows.iter().filter(|row| row.state == ResourceState::Resetting);
+    resetting.map(|row| row.id).filter(|&it| is_unread(it)).collect()
 }
 
 #[test]

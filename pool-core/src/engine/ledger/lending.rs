@@ -51,7 +51,7 @@ impl<W: Clone> Ledger<W> {
         }
         let waiter = Waiter { is_timed_coarsely, ..Waiter::new(name(), Goal::Loan, borrower, now) };
         let ticket = self.waiters.insert(waiter, request.priority, arrival, deadline);
-        self.totals.waited += u64::from(request.resume.is_none());
+        self.totals.waited += u64::from(request.resume.is_none_or(Ticket::is_unqueued));
         self.end_overtaking();
         self.tick_by(deadline, step);
         Ok(Acquired::Queued(ticket))

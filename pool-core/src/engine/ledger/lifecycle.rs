@@ -114,7 +114,7 @@ impl<W: Clone> Ledger<W> {
         match until {
             CloseWait::Everything => resources.total() == 0,
             CloseWait::Hooks => resources.unstuck() == resources.count(State::Lent),
-            CloseWait::Destroys => resources.retiring() == 0,
+            CloseWait::Destroys => resources.retiring() + resources.resetting() == 0,
         }
     }
 

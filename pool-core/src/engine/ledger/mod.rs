@@ -52,6 +52,8 @@ pub(super) struct Ledger<W> {
     shelf: Ordered<(u64, Tick)>,
     /// Resources whose reset has been sent and its reply not read, the newest last.
     unread: VecDeque<SlotId>,
+    /// When a job last began to finish a reset.
+    last_reset_job: Tick,
     /// While set, the first waiter has been nudged, and running threads may take what is returned.
     overtaking_until: Option<Tick>,
     /// Counts up from 1 each time that the idle resources become suspect.
@@ -94,6 +96,7 @@ impl<W: Clone> Ledger<W> {
             searched_to: 0,
             shelf: Ordered::new(),
             unread: VecDeque::new(),
+            last_reset_job: Tick(0),
             overtaking_until: None,
             suspicions: 1,
             wall_offset: None,

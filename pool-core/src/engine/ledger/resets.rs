@@ -4,6 +4,7 @@
 //! reads it instead if it is late, or if nobody comes.
 
 use super::resources::State;
+use super::supply::LEAST_PATIENCE;
 use super::{Ledger, Step};
 use crate::engine::{Loan, Request, Returning, SlotId, Span, Tick, Ticket};
 use crate::error::Fault;
@@ -16,6 +17,8 @@ const UNREAD_AT_MOST: Span = Span::millis(250);
 /// How long a thread waits for a reply itself. Past that, a worker costs little beside the wait, and
 /// the thread is better off in the queue, where any resource will do.
 const PATIENCE: Span = Span::millis(10);
+/// A server that refuses a spare may be at its connection limit, so it is seldom asked again.
+const SPARE_RETRY: Span = Span::secs(30);
 
 impl<W: Clone> Ledger<W> {
     /// Keeps a resource whose reset has just been sent.
@@ -31,8 +34,12 @@ impl<W: Clone> Ledger<W> {
         }
     }
 
-    /// Has `finish_reset` run as a job. `id` is in the ledger's hands.
+    /// Has `finish_reset` run as a job, unless the resource must go anyway. `id` is in the ledger's hands.
     pub(super) fn start_finishing(&mut self, id: SlotId, step: &mut Step<'_, W>) {
+        if let Some(reason) = self.retirement(id, step.now()) {
+            return self.retire(id, reason, step);
+        }
+        self.last_reset_job = step.now();
         self.resources.set_state(id, State::Resetting);
         self.start_job(id, Hook::Reset, step);
     }
@@ -82,12 +89,53 @@ impl<W: Clone> Ledger<W> {
             self.start_finishing(id, step);
             return None;
         }
-        // With one resource to spare for each borrower, replies come while others are in use.
-        let spare = self.unread.len() + self.hot.len() + self.shelf.len() + self.attempts();
-        if spare < self.resources.count(State::Lent) {
-            self.make_spare(step);
-        }
+        self.provide_spare(step);
         Some(patience.into())
+    }
+
+    /// With one resource to spare for each borrower, replies come while others are in use.
+    fn provide_spare(&mut self, step: &mut Step<'_, W>) {
+        let count = |state| self.resources.count(state);
+        let on_their_way = count(State::Creating) + count(State::Validating);
+        if self.resources.resetting() + self.hot.len() + on_their_way >= count(State::Lent) {
+            return;
+        }
+        match self.fresh_on_shelf(IdleOrder::Recent, step) {
+            // Nobody queues for it, so nothing else would make it fit to lend.
+            Some(id) if self.needs_validation(id, step) => {
+                self.shelf.remove(id);
+                self.start_validation(id, false, step);
+            }
+            None if self.may_ask_for_spare(step) => self.create_unasked(step),
+            _ => {}
+        }
+    }
+
+    fn may_ask_for_spare(&self, step: &mut Step<'_, W>) -> bool {
+        !self.breaker.is_failing() || step.now() >= self.breaker.retry_at + SPARE_RETRY
+    }
+
+    /// How many of these queued callers should have a resource made, though jobs are finishing resets.
+    ///
+    /// A create beside such a job provides a spare, so only the resets beyond one for each borrower are
+    /// counted on. None is counted on for long, since it may have hung.
+    pub(super) fn callers_beyond_resets(
+        &mut self,
+        callers: usize,
+        step: &mut Step<'_, W>,
+    ) -> usize {
+        let (spares, patience) = if self.may_ask_for_spare(step) {
+            (callers + self.resources.count(State::Lent), PATIENCE)
+        } else {
+            (0, LEAST_PATIENCE)
+        };
+        let coming = self.resources.count(State::Resetting).saturating_sub(spares);
+        let until = self.last_reset_job + patience;
+        if coming == 0 || step.now() >= until {
+            return callers;
+        }
+        self.tick_by(until, step);
+        callers.saturating_sub(coming)
     }
 
     /// Also starts the request's clock, so that this wait counts against its one deadline.

@@ -106,6 +106,7 @@ impl<W: Clone> Ledger<W> {
     pub(super) fn undo_loan(&mut self, returning: &Returning) -> SlotId {
         let id = self.receive(returning);
         self.resources[id].uses -= 1;
+        self.resources[id].leak_reported = false;
         self.totals.acquired -= 1;
         id
     }
@@ -130,7 +131,6 @@ impl<W: Clone> Ledger<W> {
 
     pub fn give_back(&mut self, returning: Returning, step: &mut Step<'_, W>) {
         let id = self.undo_loan(&returning);
-        self.resources[id].leak_reported = false;
         self.end_trial(id);
         // By way of the shelf, since it keeps its old stamps and may have gone stale on the way.
         if self.resources[id].is_stuck() {

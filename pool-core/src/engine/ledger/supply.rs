@@ -13,7 +13,7 @@ const SIDE_BY_SIDE: usize = 64;
 pub(super) const IN_BACKGROUND: usize = 8;
 
 /// A job is presumed hung after this long, or four times as long as the last create took.
-const LEAST_PATIENCE: Span = Span::secs(1);
+pub(super) const LEAST_PATIENCE: Span = Span::secs(1);
 /// An open breaker that has not been probed for this long says little about the present.
 const OLD_NEWS: Span = Span::secs(5);
 
@@ -81,17 +81,22 @@ impl<W: Clone> Ledger<W> {
         if !self.supply.due.is_empty() {
             self.validate_in_background(step);
         }
+        if self.has_room() && self.is_short(callers) {
+            self.create_for(callers, step);
+        }
+    }
+
+    #[inline(never)]
+    fn create_for(&mut self, callers: usize, step: &mut Step<'_, W>) {
+        let callers = self.callers_beyond_resets(callers, step);
         while self.has_room() && self.is_short(callers) && self.may_create(step) {
             self.begin_attempt(callers, step);
         }
     }
 
-    /// Starts a create that nobody is waiting for, if that troubles nobody.
-    pub(super) fn make_spare(&mut self, step: &mut Step<'_, W>) {
-        if self.has_room()
-            && !(self.charter.is_closed() || self.breaker.is_failing())
-            && self.may_create(step)
-        {
+    /// Starts a create that nobody is waiting for, if the pool's limits allow one.
+    pub(super) fn create_unasked(&mut self, step: &mut Step<'_, W>) {
+        if self.has_room() && !self.charter.is_closed() && self.may_create(step) {
             self.begin_attempt(0, step);
         }
     }
@@ -176,9 +181,7 @@ impl<W: Clone> Ledger<W> {
         let supply = &self.supply;
         // A new resource's first validation is part of its create, whatever became of the suspects.
         let trusted = if supply.validations_failing { supply.on_trial } else { usize::MAX };
-        // A create beside a reset gives the next caller a spare, unless creates are failing.
-        let resetting = if self.breaker.is_failing() { self.resources.resetting() } else { 0 };
-        let coming = supply.creates.len() + supply.validations.len().min(trusted) + resetting;
+        let coming = supply.creates.len() + supply.validations.len().min(trusted);
         callers > coming
             || self.resources.live() + self.resources.count(State::Creating) < self.floor()
             || self.is_opening_in_vain()

@@ -1,5 +1,6 @@
 //! A driver on a virtual clock: hooks, wake-ups and the timer are entries in one agenda.
 
+mod replies;
 mod stage;
 
 use crate::fake::{Answer, Behaviour, Boom, Fake, secs};
@@ -8,7 +9,8 @@ use millpond::engine::{
     Acquired, Borrower, Clock, CloseWait, Created, Effects, Engine, Fault, Hooks, Job, Loan,
     Options, Outcome, Released, Request, Returning, Site, Tick, Ticket, Verdict,
 };
-use millpond::{Ending, Error, Hook, Timeout};
+use millpond::{Ending, Error, Hook, Reset, Timeout};
+use replies::Reply;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -54,6 +56,8 @@ pub enum Caller {
     Waiting(Ticket),
     /// Its outcome has been issued, but it has not run yet.
     Woken(Outcome),
+    /// It is waiting for the reply to its resource's last reset.
+    Reading,
     Holding(Loan),
     Releasing(Loan),
     Released(Loan),
@@ -64,6 +68,8 @@ pub enum Caller {
 enum Work {
     Job(Job, u64, Answer),
     Reset(usize, Returning, Answer),
+    /// A caller's wait for a reply ends. The flag says whether it had queued for this loan.
+    Read(usize, Loan, bool),
     Wake(usize),
     Nudge,
 }
@@ -72,6 +78,8 @@ enum Work {
 #[derive(Debug)]
 pub enum Fact {
     Queued(usize),
+    /// The reply that this caller needed had not come.
+    FoundNoReply(usize),
     /// The pool chose this caller for this resource. `is_broken` may yet reject it.
     Chosen(usize, u64),
     Lent(u64),
@@ -87,6 +95,13 @@ pub struct Sim {
     pub fake: Fake,
     pub callers: Vec<Caller>,
     pub requests: Vec<Request>,
+    pub asked_at: Vec<Tick>,
+    /// By resource, the replies that have yet to be found good.
+    pub replies: BTreeMap<u64, Reply>,
+    /// How many jobs have run `finish_reset`.
+    pub reset_jobs: u64,
+    /// Whether such a job gives up at its deadline, or hangs with its reply.
+    pub keeps_deadlines: bool,
     /// How long a woken caller takes to run.
     pub latency: Duration,
     /// Kept only when it starts as `Some`.
@@ -130,6 +145,10 @@ impl Sim {
             fake,
             callers: Vec::new(),
             requests: Vec::new(),
+            asked_at: Vec::new(),
+            replies: BTreeMap::new(),
+            reset_jobs: 0,
+            keeps_deadlines: false,
             latency: Duration::ZERO,
             facts: None,
             timer: Tick::NEVER,
@@ -186,8 +205,13 @@ impl Sim {
             self.schedule(Some(self.latency), Work::Nudge);
         }
         for job in effects.jobs {
-            let (Behaviour(answer, delay), number) =
-                self.fake.begin(job.hook(), job.handle() as u64);
+            let (Behaviour(answer, delay), number) = match job.hook() {
+                Hook::Reset => self.begin_reset_job(&job),
+                hook => self.fake.begin(hook, job.handle() as u64),
+            };
+            if job.hook() == Hook::Destroy {
+                self.replies.remove(&number);
+            }
             self.note(Fact::Began(job.hook()));
             self.schedule(delay, Work::Job(job, number, answer));
         }
@@ -205,6 +229,9 @@ impl Sim {
                 if answer == Answer::Passes && matches!(hook, Hook::Create | Hook::Validate) {
                     self.note(Fact::Proved(hook, number));
                 }
+                if answer == Answer::Passes && hook == Hook::Reset {
+                    self.replies.remove(&number);
+                }
                 let created =
                     Created { handle: number as usize, resets: self.fake.has(Hook::Reset) };
                 self.drive(|engine, effects| match hook {
@@ -215,13 +242,21 @@ impl Sim {
             Work::Reset(caller, returning, answer) => {
                 self.fake.end(Hook::Reset, returning.handle() as u64, answer);
                 self.note(Fact::Proved(Hook::Reset, returning.handle() as u64));
-                let verdict = result(answer)
-                    .map_or_else(Verdict::ResetFailed, |()| Verdict::Reset(millpond::Reset::Done));
+                let progress = result(answer).map(|()| self.send_reset(returning.handle() as u64));
+                let verdict = progress.map_or_else(Verdict::ResetFailed, Verdict::Reset);
                 self.returned(caller, returning, verdict);
+            }
+            Work::Read(caller, loan, was_waited_for) => {
+                self.callers[caller] = Caller::Gone;
+                if !self.end_reading(caller, loan, was_waited_for, true) {
+                    self.ask(caller);
+                }
             }
             Work::Wake(caller) => {
                 match std::mem::replace(&mut self.callers[caller], Caller::Gone) {
-                    Caller::Woken(Outcome::Lent(loan)) if !self.vet(caller, loan, true) => {
+                    Caller::Woken(Outcome::Lent(loan))
+                        if !self.accept(caller, loan, true, true) =>
+                    {
                         self.ask(caller)
                     }
                     Caller::Woken(Outcome::Lent(_)) | Caller::Gone => {}
@@ -273,6 +308,7 @@ impl Sim {
     fn new_caller(&mut self, request: Request) -> usize {
         self.callers.push(Caller::Gone);
         self.requests.push(request);
+        self.asked_at.push(self.now());
         self.callers.len() - 1
     }
 
@@ -302,7 +338,7 @@ impl Sim {
             }
             self.carry_out(effects);
             match answer {
-                Ok(Acquired::Lent(loan)) if !self.vet(caller, loan, false) => continue,
+                Ok(Acquired::Lent(loan)) if !self.accept(caller, loan, false, true) => continue,
                 Ok(Acquired::Queued(_)) if !is_queued_first => self.note(Fact::Queued(caller)),
                 Ok(_) => {}
                 Err(error) => {
@@ -322,11 +358,22 @@ impl Sim {
         result(answer).err().map(|fault| (answer == Answer::Fails).then_some(fault))
     }
 
-    fn vet(&mut self, caller: usize, loan: Loan, was_waited_for: bool) -> bool {
+    /// Runs the hooks that a new loan needs. False means that the caller must ask again.
+    fn accept(&mut self, caller: usize, loan: Loan, was_waited_for: bool, can_wait: bool) -> bool {
         let number = loan.handle() as u64;
         if !was_waited_for {
             self.note(Fact::Chosen(caller, number));
         }
+        if !loan.has_unread_reply() {
+            return self.vet(caller, loan, was_waited_for);
+        }
+        self.begin_reading(number);
+        self.end_reading(caller, loan, was_waited_for, can_wait)
+    }
+
+    fn vet(&mut self, caller: usize, loan: Loan, was_waited_for: bool) -> bool {
+        let number = loan.handle() as u64;
+        assert!(!self.replies.contains_key(&number), "lent before its reply was found good");
         if let Some(fault) = self.is_broken(number) {
             self.drive(|engine, effects| engine.reject(loan, fault, effects));
             return false;
@@ -345,7 +392,7 @@ impl Sim {
         loop {
             let slow = |sim: &mut Self| sim.drive(|it, fx| it.try_acquire(&borrower, fx)).ok()?;
             let loan = self.engine.claim(&borrower).or_else(|| slow(self))?;
-            if self.vet(caller, loan, false) {
+            if self.accept(caller, loan, false, false) {
                 return Some(caller);
             }
         }
@@ -403,7 +450,7 @@ impl Sim {
                 let (Behaviour(answer, delay), _) = self.fake.begin(Hook::Reset, number);
                 self.schedule(delay, Work::Reset(caller, returning, answer));
             }
-            None => self.returned(caller, returning, Verdict::Reset(millpond::Reset::Done)),
+            None => self.returned(caller, returning, Verdict::Reset(Reset::Done)),
         }
     }
 
@@ -443,7 +490,7 @@ impl Sim {
     }
 
     pub fn is_waiting(&self, caller: usize) -> bool {
-        matches!(self.callers[caller], Caller::Waiting(_) | Caller::Woken(_))
+        matches!(self.callers[caller], Caller::Waiting(_) | Caller::Woken(_) | Caller::Reading)
     }
 
     pub fn acquire(&mut self) -> (usize, u64) {
@@ -464,6 +511,8 @@ impl Sim {
 
     pub fn end_whole(&mut self) {
         self.latency = Duration::ZERO;
+        // A thread cannot be called away from a reply, and may queue again after it.
+        self.run_while(|sim| sim.callers.iter().any(|it| matches!(it, Caller::Reading)));
         (0..self.callers.len()).for_each(|caller| self.cancel(caller));
         (0..self.callers.len()).for_each(|caller| self.release(caller, Ending::Clean));
         let is_closed = self.engine.is_closed();

@@ -82,6 +82,7 @@ impl Stage for Sim {
     }
 
     fn lift(&mut self) {
+        self.lift_replies();
         for work in self.agenda.split_off(&(Tick::NEVER, 0)).into_values() {
             self.schedule(Some(Duration::ZERO), work);
         }

@@ -10,14 +10,15 @@ NODE ?= node
 NODE_VERSIONS := 20 24
 NODE_DEPS := node_modules/.package-lock.json
 NODE_BIN := node_modules/.bin
-NODE_FOLDERS := bindings-node benches/node examples/node tests/databases/node tests/installs
+NODE_FOLDERS := bindings-node benches/node benches/databases examples/node tests/databases/node \
+	tests/installs
 NODE_TEST := --test --test-reporter=spec
 
 $(NODE_DEPS): package-lock.json
 	npm ci --ignore-scripts --no-audit --no-fund
 	touch $@
 
-.PHONY: node-dev test-node-versions faults-node
+.PHONY: node-dev test-node-versions test-node-databases-oldest faults-node
 # Cargo knows what is out of date, and tsc takes a moment.
 node-dev: $(NODE_DEPS)
 	npm run --silent prepare
@@ -40,6 +41,14 @@ test-node-installs: dist-node
 test-node-databases: node-dev servers
 	python3 tests/servers/run.py \
 		$(NODE) $(NODE_TEST) --test-concurrency=1 tests/databases/node/*.test.js
+
+# The least pg that package.json admits, which a preloaded script puts in the place of the newest.
+OLDEST_PG = $(shell $(NODE) -p "require('./package.json').peerDependencies.pg.slice(1)")
+
+test-node-databases-oldest: node-dev servers
+	npm install --prefix $(TOOLS)/oldest-pg --ignore-scripts --no-audit --no-fund pg@$(OLDEST_PG)
+	MILLPOND_PG_PREFIX=$(TOOLS)/oldest-pg \
+	NODE_OPTIONS="--require $(CURDIR)/tests/databases/node/other-pg.js" $(MAKE) test-node-databases
 
 $(TOOLS)/node-%/bin/node:
 	micromamba create --quiet --yes --prefix $(TOOLS)/node-$* --channel conda-forge nodejs=$*

@@ -9,5 +9,6 @@ mod host;
 mod operations;
 mod options;
 mod pool;
+mod postgres;
 mod registers;
 mod reports;

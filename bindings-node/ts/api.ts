@@ -12,6 +12,12 @@ export {
 export { PENDING } from './hooks';
 export { Pool } from './pool';
 export {
+  type PostgresConfig,
+  type PostgresSession,
+  PostgresSessions,
+  type PostgresStep,
+} from './postgres';
+export {
   acquire,
   close,
   configure,

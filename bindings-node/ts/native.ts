@@ -89,6 +89,20 @@ export interface EffectRows {
   forgotten?: number[];
 }
 
+export interface StepRow {
+  kind: 'run' | 'ask' | 'commit' | 'callSetup' | 'forgetStatements' | 'refused' | 'unfit';
+  text?: string;
+}
+
+export interface NativeSession {
+  reset(status: string, prepared: number | undefined): StepRow | null;
+  nextStep(reply: string): StepRow | null;
+  explain(code: string): StepRow | null;
+  noteError(code: string): void;
+  isInDoubt(): boolean;
+  isRetired(): boolean;
+}
+
 /** Each reads the registers and answers in them. Its effects must be carried out before the next. */
 type Operations = Record<
   | 'acquire'
@@ -132,6 +146,15 @@ interface Addon {
   unconfigured(): Failure;
   alreadyConfigured(): Failure;
   staleLease(): Failure;
+  PostgresSiblings: new () => object;
+  PostgresSession: new (
+    siblings: object,
+    setup: string | boolean,
+    resetsSession: boolean,
+    announcedPid: number,
+    announced: [string, string][],
+  ) => NativeSession;
+  tagsThatDropStatements(): string[];
 }
 
 function load(): Addon {

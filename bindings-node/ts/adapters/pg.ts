@@ -1,46 +1,37 @@
 /** Ready-made hooks for `pg.Client`. */
 import millpond = require('millpond');
-import { Client, type ClientConfig } from 'pg';
-import { Link } from './postgres/link';
-import { recordSession } from './postgres/session';
-import { overhearing } from './postgres/set-up';
+import type { Client } from 'pg';
+import { check, clientMaker, type Connect } from './pg/connect';
+import { Session } from './pg/session';
 
-/** A connection string, `pg.Client`'s own config, or a function that makes a client and sets it up. */
-export type Connect<C extends Client = Client> =
-  string | ClientConfig | ((context: millpond.HookContext) => millpond.Awaitable<C>);
+export type { Connect };
 
-export interface SessionOptions {
-  /**
-   * Whether each return puts the session back as `connect` left it. With `false`, which suits
-   * PgBouncer's transaction mode, only an open transaction is rolled back.
-   */
+export interface SessionOptions<C extends Client = Client> {
+  /** SQL text, or a function of the client. What it does to the session holds for every loan. */
+  setup?: string | ((client: C) => unknown) | null | undefined;
+  /** With `false` a return only rolls back, and `setup` is applied once. */
   resetSession?: boolean | undefined;
-  /** Custom settings, such as `app.tenant`, that `connect` sets without naming them in a query. */
-  keepSettings?: string[] | undefined;
 }
 
-export type Options<C extends Client = Client> = SessionOptions &
+const RESERVED = ['create', 'finishReset', 'lend', 'revoke'] as const;
+const HOOKS = [
+  ...RESERVED,
+  'destroy',
+  'validate',
+  'reset',
+  'isBroken',
+  'keepOn',
+  'onEvent',
+  'setup',
+];
+
+export type Options<C extends Client = Client> = SessionOptions<C> &
   millpond.Settings &
-  Partial<Omit<millpond.Hooks<C>, 'create'>>;
+  Partial<Omit<millpond.Hooks<C>, (typeof RESERVED)[number]>>;
 
-/** The options of this pool and of `pg.Pool`, which `pg.Client` would ignore. */
-const POOL_OPTION = new RegExp(
-  '^(m(in|ax)(Size|Idle|Waiters|Uses|Creating|Stuck|LifetimeSeconds)?|[a-z][A-Za-z]+Ms|' +
-    'idleOrder|breakerThreshold|traceBorrows|resetSession|keepSettings|connect|create|destroy|' +
-    'validate|reset|isBroken|onEvent|onConnect|verify|idleTimeoutMillis|allowExitOnIdle)$',
-);
-
-const HOOKS = ['create', 'destroy', 'validate', 'reset', 'isBroken', 'onEvent'];
-
-/** pg would take a promise or a URL for a config, and connect to its default database. */
-function isConfig(connect: unknown): connect is ClientConfig {
-  const isObject = typeof connect === 'object' && connect !== null;
-  return isObject && ![URL, Promise, Array, Client].some((type) => connect instanceof type);
-}
-
-function check(isRight: boolean, message: string): void {
-  if (!isRight) throw new millpond.ConfigError(message);
-}
+const LEAST_PG = '8.0.3';
+/** How long a client whose `create` has timed out gets for cancelling its setup. */
+const GRACE_MS = 1000;
 
 /** The defined members as a plain object. A spread would lose a class's hooks and getters. */
 function membersOf<O extends object>(options: O): O {
@@ -58,63 +49,57 @@ function membersOf<O extends object>(options: O): O {
   return members as O;
 }
 
-/** The options of a pool of clients, for `configure` or `new Pool`. `options` override the hooks. */
+/** The options of a pool of clients, for `configure` or `new Pool`. The hooks in `options` run as well. */
 export function hooks<C extends Client = Client>(
   connect: Connect<C> = {},
   options: Options<C> = {},
 ): millpond.PoolOptions<C> {
-  const { resetSession = true, keepSettings = [], ...overrides } = membersOf(options);
+  const { version } = require('pg/package.json');
+  const isRecent = version.localeCompare(LEAST_PG, 'en', { numeric: true }) >= 0;
+  check(isRecent, `millpond/pg needs pg ${LEAST_PG} or later; this is ${version}`);
+  const given = membersOf(options);
+  const { setup, resetSession, destroy, validate, reset, isBroken, keepOn, ...settings } = given;
   check(
-    typeof connect === 'string' || typeof connect === 'function' || isConfig(connect),
-    'connect must be a connection string, a pg.Client config or a function that makes a client',
+    !('keepSettings' in given),
+    'keepSettings is gone; make those settings in the setup option',
   );
-  check(typeof resetSession === 'boolean', 'resetSession must be true or false');
-  check(
-    Array.isArray(keepSettings) && keepSettings.every((name) => typeof name === 'string'),
-    'keepSettings must be an array of names',
-  );
-  check(!('create' in overrides), 'create is not an option here; pass it as connect');
-  const misplaced = isConfig(connect) && Object.keys(connect).find((it) => POOL_OPTION.test(it));
-  check(!misplaced, `${misplaced} is no pg.Client option; the pool's go in the second argument`);
-
-  const links = new WeakMap<C, Link>();
-  const linkOf = (client: C): Link => links.get(client)!;
-
-  async function make(context: millpond.HookContext): Promise<[C, string]> {
-    if (typeof connect !== 'function') return [new Client(connect) as C, ''];
-    return resetSession ? overhearing(() => connect(context)) : [await connect(context), ''];
+  check(!('create' in given), 'create is not an option here; pass it as connect');
+  for (const name of RESERVED) check(!(name in given), `${name} is the adapter's own hook`);
+  for (const [name, hook] of Object.entries({ destroy, reset, isBroken, keepOn })) {
+    check(
+      hook === null || ['function', 'undefined'].includes(typeof hook),
+      `${name} must be a function or null`,
+    );
   }
+  const makeClient = clientMaker(connect);
+  const plans = new millpond.PostgresSessions({ setup, resetSession });
+  const sessions = new WeakMap<C, Session<C>>();
+  const of = (client: C): Session<C> => sessions.get(client)!;
 
   async function create(context: millpond.HookContext): Promise<C> {
-    const [client, setUp] = await make(context);
-    check(
-      typeof client?.connection?.on === 'function',
-      'connect must return a pg.Client, and not a native one',
-    );
-    const link = new Link(client);
-    links.set(client, link);
+    const [client, makeStream] = await makeClient(context);
+    const session = new Session(client, setup as (client: C) => unknown);
     try {
-      await link.until(context, async () => {
-        await link.connect();
-        if (!resetSession) return;
-        link.restoreSession = await recordSession(client, [setUp, ...keepSettings].join('\n'));
-        link.keepListeners();
-        link.markClean();
-      });
+      await session.until(context, session.open(plans, makeStream));
     } catch (error) {
-      link.cut();
+      await session.destroy({ signal: AbortSignal.timeout(GRACE_MS) });
       throw error;
     }
+    sessions.set(client, session);
     return client;
   }
 
   return {
+    ...settings,
     create,
-    destroy: (client, context) => linkOf(client).until(context, () => client.end()),
-    validate: (client, context) => linkOf(client).ping(context),
-    reset: (client, context) => linkOf(client).reset(context),
-    isBroken: (client) => linkOf(client).isBroken,
-    ...overrides,
+    destroy: (client, context) => of(client).destroy(context, destroy),
+    validate: validate === undefined ? (client, context) => of(client).ping(context) : validate,
+    reset: (client, context) => of(client).reset(context, reset),
+    finishReset: (client, context) => of(client).finishReset(context),
+    isBroken: (client) => of(client).isBroken || (isBroken?.(client) ?? false),
+    lend: (client) => of(client).lend(),
+    revoke: (client) => of(client).revoke(),
+    keepOn: (error, client) => of(client).isInStep && (keepOn?.(error, client) ?? true),
   };
 }
 

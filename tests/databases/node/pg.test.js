@@ -1,17 +1,14 @@
 'use strict';
+// What a return resets, and what `setup` keeps.
 const assert = require('node:assert/strict');
 const { once } = require('node:events');
 const { before, test } = require('node:test');
 const millpond = require('millpond');
-const { hooks, pool: pgPool } = require('millpond/pg');
+const { hooks } = require('millpond/pg');
 const { Client } = require('pg');
-const { control, startBouncer } = require('./server');
+const { admin, ask, PID, poolFor, row, send, until } = require('./clients');
+const { control } = require('./server');
 
-const originalQuery = Client.prototype.query;
-const row = async (client, text) => (await client.query({ text, rowMode: 'array' })).rows[0];
-const ask = (pool, text) => pool.use((client) => row(client, text));
-const send = (pool, text) => pool.use((client) => client.query(text));
-const PID = 'select pg_backend_pid()';
 const SESSION = `select pg_backend_pid(), session_user, current_user, current_setting('search_path'),
   current_setting('TimeZone'), current_setting('statement_timeout'),
   current_setting('default_transaction_read_only'),
@@ -27,26 +24,7 @@ const MESS = `set search_path = elsewhere; set time zone 'Asia/Tokyo'; set state
   set session authorization node_b; set default_transaction_read_only = on`;
 const CLUTTER = 'create temp table scratch (); select pg_advisory_lock(7)';
 
-function poolFor(t, connect, options) {
-  const pool = pgPool(connect, { maxSize: 1, ...options });
-  t.after(async () => assert.equal((await pool.close()).outstanding, 0));
-  return pool;
-}
-
-const settingUp = (...queries) =>
-  async function connect() {
-    const client = new Client();
-    await client.connect();
-    for (const query of queries) await client.query(...[query].flat());
-    return client;
-  };
-
-before(async () => {
-  const client = await settingUp(
-    'create role node_a; create role node_b; create table node_rows (n int)',
-  )();
-  await client.end();
-});
+before(() => admin('create role node_a; create role node_b; create table node_rows (n int)'));
 
 test("a borrower's session state does not reach the next", async (t) => {
   const pool = poolFor(t);
@@ -57,86 +35,86 @@ test("a borrower's session state does not reach the next", async (t) => {
   }
 });
 
-test('what connect set up stays, whatever a borrower does', async (t) => {
-  const connect = settingUp(
-    `set search_path = "it's", public; set time zone 'Europe/Oslo'; listen ours`,
-    ['select set_config($1, $2, false)', ['App.Tenant', "a'b\\c"]],
-    'prepare ours as select 2; set role node_a',
-  );
-  const pool = poolFor(t, connect);
-  const setUp = await ask(pool, SESSION);
-  assert.deepEqual([setUp[2], setUp[4], setUp[7]], ['node_a', 'Europe/Oslo', "a'b\\c"]);
-  for (const mess of [MESS, 'reset all; reset role; unlisten *']) {
-    await send(pool, mess);
-    assert.deepEqual(await ask(pool, SESSION), setUp);
-  }
-  assert.equal(Client.prototype.query, originalQuery);
-});
+const SETUP = `set search_path = "it's", public; set time zone 'Europe/Oslo'; listen ours;
+  prepare ours as select 2; create temp table ours (); select pg_advisory_lock_shared(1);
+  select set_config('App.' || 'Tenant', TENANT, false); set role node_a`;
 
-test('a session whose set-up cannot be restored is replaced', async (t) => {
-  const connect = settingUp('create temp table ours (); prepare ours as select 1', {
-    text: 'select pg_advisory_lock_shared(1)',
+for (const [kind, setup, tenant] of [
+  ['text', SETUP.replace('TENANT', "'a''b'"), "a'b"],
+  ['text with escapes', SETUP.replace('TENANT', "'é\\c'"), 'é\\c'],
+  ['a function', (client) => client.query(SETUP.replace('TENANT', "'a'")), 'a'],
+  [
+    'a function that does not wait',
+    (client) => void client.query(SETUP.replace('TENANT', "'a'")),
+    'a',
+  ],
+  ['text that does not commit', `begin; ${SETUP.replace('TENANT', "'a'")}`, 'a'],
+]) {
+  test(`what setup made stays, whatever a borrower does: ${kind}`, async (t) => {
+    const pool = poolFor(t, {}, { setup });
+    const setUp = await ask(pool, SESSION);
+    assert.deepEqual([setUp[2], setUp[4], setUp[7]], ['node_a', 'Europe/Oslo', tenant]);
+    assert.deepEqual(setUp.slice(9), ['1', '1', '0', ['ours'], ['ours']]);
+    const undo = ['rollback', 'reset all; reset role; unlisten *', 'deallocate all', 'discard all'];
+    const misread = 'set client_encoding = latin1; set standard_conforming_strings = off';
+    for (const mess of [MESS, CLUTTER, misread, ...undo]) {
+      await send(pool, mess);
+      assert.deepEqual((await ask(pool, SESSION)).slice(1), setUp.slice(1), mess);
+    }
+    // Text shares the reset's transaction, which a borrower's default may have made read-only.
+    for (const { error } of pool.events) assert.deepEqual([kind, error.code], ['text', '25006']);
   });
-  const pool = poolFor(t, connect, { onEvent() {} });
-  const [first, ...setUp] = await ask(pool, SESSION);
-  let pid = first;
-  assert.deepEqual(await ask(pool, PID), [pid]);
-  for (const mess of [...CLUTTER.split(';'), 'deallocate all']) {
-    await send(pool, mess);
-    const [next, ...state] = await ask(pool, SESSION);
-    assert.notEqual(next, pid);
-    assert.deepEqual(state, setUp);
-    pid = next;
+}
+
+test('custom settings that no text names hold for every loan', async (t) => {
+  await admin(`create function node_enter() returns text language sql
+    as $$ select set_config('app.stored', 'c', false) $$`);
+  async function setup(client) {
+    await client.query("select set_config('app.' || $1, 'a', false)", ['joined']);
+    await client.query("select set_config(it, 'b', false) from unnest($1::text[]) it", [
+      ['app.listed'],
+    ]);
+    await client.query('select node_enter()');
+  }
+  const pool = poolFor(t, {}, { setup });
+  const settings =
+    "select current_setting('app.' || it) from unnest('{joined,listed,stored}'::text[]) it";
+  for (let loan = 0; loan < 3; loan++)
+    assert.deepEqual(await ask(pool, `select array(${settings})`), [['a', 'b', 'c']]);
+});
+
+test("setup's transaction modes and time limits hold for every loan", async (t) => {
+  const [version] = await admin("select current_setting('server_version_num')::int");
+  const limit = version >= 170_000 ? 'transaction_timeout' : 'lock_timeout';
+  const modes = 'set session characteristics as transaction isolation level serializable';
+  const pool = poolFor(t, {}, { setup: `${modes}, read only; set ${limit} = '1h'` });
+  const state = `select current_setting('transaction_isolation'),
+    current_setting('transaction_read_only'), current_setting('${limit}')`;
+  for (let loan = 0; loan < 3; loan++) {
+    assert.deepEqual(await ask(pool, state), ['serializable', 'on', '1h']);
+    await send(pool, 'set session characteristics as transaction isolation level read committed');
   }
 });
 
-test('connect may use another copy of pg', async (t) => {
-  delete require.cache[require.resolve('pg/lib/client')];
-  const OtherClient = require('pg/lib/client');
-  assert.notEqual(OtherClient, Client);
-  const pool = poolFor(t, async () => {
-    const client = new OtherClient();
-    await client.connect();
-    await client.query("set app.tenant = 'ours'");
-    return client;
-  });
-  await send(pool, 'select 1');
-  assert.deepEqual(await ask(pool, 'show app.tenant'), ['ours']);
+test('with resetSession off, setup is applied once and the session is left alone', async (t) => {
+  const pool = poolFor(t, {}, { resetSession: false, setup: "set app.region = 'eu'" });
+  assert.deepEqual(await ask(pool, 'show app.region'), ['eu']);
+  await send(pool, "set app.region = 'us'");
+  assert.deepEqual(await ask(pool, 'show app.region'), ['us']);
 });
 
-test('keepSettings names a custom setting that connect sets out of sight', async (t) => {
-  const connect = settingUp("select set_config('app' || '.tenant', 'hidden', false)");
-  const pool = poolFor(t, connect, { keepSettings: ['app.tenant'] });
-  await send(pool, 'select 1');
-  assert.deepEqual(await ask(pool, 'show app.tenant'), ['hidden']);
-});
-
-test("behind PgBouncer, another client's leftovers are not taken for connect's", async (t) => {
-  const port = await startBouncer(t);
-  const other = pgPool({ port }, { resetSession: false });
-  await send(other, 'set search_path = leftover; set role node_a');
-  await other.close();
-  async function connect() {
-    const client = new Client({ port });
-    await client.connect();
-    await client.query("set time zone 'Europe/Oslo'");
-    return client;
+test("a setup function's listeners, parsers and properties do not pile up", async (t) => {
+  const heard = [];
+  function setup(client) {
+    client.on('notice', ({ message }) => heard.push(message));
+    const parse = client.getTypeParser(23);
+    client.setTypeParser(23, (text) => parse(text) + 1);
+    client.rounds = (client.rounds ?? 0) + 1;
   }
-  const pool = pgPool(connect);
-  const [, , user, path, zone] = await ask(pool, SESSION).finally(() => pool.close());
-  assert.deepEqual([user, path, zone], ['postgres', '"$user", public', 'Europe/Oslo']);
-});
-
-test('behind PgBouncer, many clients share a session with resetSession off', async (t) => {
-  const pool = pgPool({ port: await startBouncer(t) }, { resetSession: false, maxSize: 8 });
-  const numbers = Array.from({ length: 200 }, (_, number) => number);
-  // Each leaves a transaction open, which would keep the one session from the others.
-  const echo = (number) => send(pool, `begin; select ${number} as n`);
-  const results = await Promise.all(numbers.map(echo)).finally(() => pool.close());
-  assert.deepEqual(
-    results.map(([, { rows }]) => rows[0].n),
-    numbers,
-  );
+  const pool = poolFor(t, {}, { setup });
+  for (let loan = 0; loan < 15; loan++) assert.deepEqual(await ask(pool, 'select 1'), [2]);
+  await send(pool, "do $$ begin raise notice 'once'; end $$");
+  assert.deepEqual([heard, await pool.use((client) => client.rounds)], [['once'], 1]);
 });
 
 for (const resetSession of [true, false]) {
@@ -145,25 +123,49 @@ for (const resetSession of [true, false]) {
     const pid = await ask(pool, PID);
     await send(pool, 'begin; insert into node_rows values (1)');
     await assert.rejects(send(pool, 'begin; insert into node_rows values (2); select 1 / 0'));
+    await send(pool, 'commit');
+    assert.deepEqual(await ask(pool, PID), pid);
     await pool.use((client) => void client.query('begin; insert into node_rows values (3)'));
     await send(pool, 'commit');
     assert.deepEqual(await ask(pool, 'select count(*) from node_rows'), ['0']);
-    assert.deepEqual(await ask(pool, PID), pid);
   });
 }
 
 test('a return costs one round trip, and none if opted out or unused', async (t) => {
-  async function roundTrips(resetSession, body) {
-    const pool = poolFor(t, undefined, { resetSession, validateAfterMs: null });
+  async function roundTrips(resetSession, body, setup) {
+    const pool = poolFor(t, undefined, { resetSession, setup, validateAfterMs: null });
     let trips = 0;
     await pool.use((client) => void client.connection.on('readyForQuery', () => trips++));
     await pool.use(body);
+    await pool.use(() => {});
     return trips;
   }
   const query = (client) => client.query('select 1');
   assert.equal(await roundTrips(true, query), 2);
+  assert.equal(await roundTrips(true, query, "set app.region = 'eu'"), 2);
   assert.equal(await roundTrips(false, query), 1);
   assert.equal(await roundTrips(true, () => {}), 0);
+});
+
+test('a release does not wait for its reset, which frees locks with no further loan', async (t) => {
+  const pool = poolFor(t);
+  t.after(() => control('pass'));
+  await pool.use(async (client) => {
+    await client.query('select pg_advisory_lock(8)');
+    await control('blackhole');
+  });
+  assert.equal(pool.snapshot()[0].state, 'resetting');
+  assert.equal(pool.tryAcquire(), null);
+  await control('pass');
+  await admin('select pg_advisory_lock(8)');
+});
+
+test("the reset is not bound by the client's query_timeout", async (t) => {
+  const pool = poolFor(t, { query_timeout: 1 }, { setup: 'select pg_sleep(0.05)' });
+  const patient = Object.assign(new Client.Query(PID), { query_timeout: 10_000 });
+  await pool.use((client) => once(client.query(patient), 'end'));
+  await pool.use(() => {});
+  assert.deepEqual([pool.stats().created, pool.events], [1, []]);
 });
 
 test("pg's named statements and a client's own type parsers survive the reset", async (t) => {
@@ -176,74 +178,167 @@ test("pg's named statements and a client's own type parsers survive the reset", 
   assert.equal(pool.stats().created, 1);
 });
 
+test("a borrower that drops pg's named statements does not break them for the next", async (t) => {
+  for (const resetSession of [true, false]) {
+    const pool = poolFor(t, {}, { resetSession });
+    const named = { name: 'one', text: 'select 1 as one' };
+    await send(pool, 'discard all');
+    for (const drop of ['discard all', 'deallocate all']) {
+      await send(pool, named);
+      await send(pool, drop);
+      assert.deepEqual((await send(pool, named)).rows, [{ one: 1 }]);
+    }
+    assert.equal(pool.stats().created, 1);
+  }
+});
+
+test('named statements stay warm', async (t) => {
+  const pool = poolFor(t);
+  const named = { name: 'warm', text: 'select prepare_time::text from pg_prepared_statements' };
+  const { rows } = await send(pool, named);
+  await send(pool, 'prepare theirs as select 1');
+  assert.deepEqual((await send(pool, named)).rows, rows);
+});
+
+for (const resetSession of [true, false]) {
+  test(`with resetSession ${resetSession}, a new column fails a statement at most once`, async (t) => {
+    await admin(`create table node_wide_${resetSession} as select 1 a`);
+    const pool = poolFor(t, {}, { resetSession });
+    const all = () => send(pool, { name: 'all', text: `select * from node_wide_${resetSession}` });
+    await all();
+    await admin(`alter table node_wide_${resetSession} add b int`);
+    await assert.rejects(all(), { code: '0A000' });
+    for (let loan = 0; loan < 5; loan++) assert.deepEqual((await all()).rows, [{ a: 1, b: null }]);
+  });
+}
+
+test("tenants' search paths do not share a named statement", async (t) => {
+  await admin(`create schema one; create table one.items as select 1 a;
+    create schema two; create table two.items as select 'x' b, 2 c`);
+  const pool = poolFor(t);
+  for (let loan = 0; loan < 8; loan++) {
+    const [path, expected] = loan % 2 ? ['one', { a: 1 }] : ['two', { b: 'x', c: 2 }];
+    const { rows } = await pool.use(async (client) => {
+      await client.query(`set search_path = ${path}`);
+      return client.query({ name: 'items', text: 'select * from items' });
+    });
+    assert.deepEqual(rows, [expected]);
+  }
+});
+
+test('a primary that turns read-only retires its connections at the first failure', async (t) => {
+  await admin('create database node_demoted');
+  const database = 'node_demoted';
+  const pool = poolFor(t, { database }, { minSize: 3, maxSize: 3 });
+  await pool.open();
+  const write = () => send(pool, 'create table written (); drop table written');
+  const setReadOnly = async (value) => {
+    await admin(`alter system set default_transaction_read_only = ${value}`);
+    await admin('select pg_reload_conf()');
+    await until(async () => (await admin('show default_transaction_read_only'))[0] === value);
+  };
+  try {
+    await setReadOnly('on');
+    // New connections reach a server that can write, as after a failover.
+    await admin(
+      `alter database ${database} set default_transaction_read_only = off`,
+      {},
+      'set default_transaction_read_only = off',
+    );
+    await pool.use((client) =>
+      assert.rejects(client.query('create table caught ()'), { code: '25006' }),
+    );
+    for (let loan = 0; loan < 20; loan++) await write();
+  } finally {
+    await setReadOnly('off');
+  }
+});
+
+test('a read-only error that was asked for retires nothing', async (t) => {
+  const write = 'insert into node_rows values (1)';
+  for (const [setup, text] of [
+    ['set default_transaction_read_only = on', write],
+    [undefined, `begin read only; ${write}`],
+  ]) {
+    const pool = poolFor(t, {}, { setup });
+    for (let loan = 0; loan < 5; loan++) await assert.rejects(send(pool, text), { code: '25006' });
+    assert.equal(pool.stats().created, 1);
+  }
+});
+
+test("a user's hooks run as well as the ready-made ones, on the client itself", async (t) => {
+  const [log, clients] = [[], new Set()];
+  const state = "select current_setting('app.who'), (select count(*) from node_rows)";
+  const hook = (name, text) => async (client) => {
+    clients.add(client);
+    log.push([name, ...(await row(client, text))]);
+  };
+  let isBroken = false;
+  const pool = poolFor(
+    t,
+    {},
+    {
+      validate: hook('validate', 'select 1'),
+      reset: hook('reset', state),
+      destroy: hook('destroy', 'select 2'),
+      isBroken: () => isBroken,
+    },
+  );
+  await pool.open();
+  log.length = 0;
+  await pool.use(async (client) => {
+    await client.query("set app.who = 'me'");
+    await client.query('begin; insert into node_rows values (1)');
+  });
+  assert.deepEqual(log.at(-1), ['reset', 'me', '0']);
+  await pool.use(async (client) => {
+    assert.deepEqual([await row(client, state), clients.has(client)], [['', '0'], false]);
+    isBroken = true;
+  });
+  await pool.close();
+  assert.deepEqual([log.at(-1), clients.size], [['destroy', 2], 1]);
+});
+
+test("a user's validate stands in for the ping, and null turns it off", async (t) => {
+  let calls = 0;
+  for (const [validate, pings] of [
+    [undefined, 1],
+    [null, 0],
+    [() => void calls++, 0],
+  ]) {
+    const pool = poolFor(t, {}, { validate, validateAfterMs: 0 });
+    let trips = 0;
+    await pool.use((client) => void client.connection.on('readyForQuery', () => trips++));
+    assert.equal(await pool.use(() => trips), pings);
+  }
+  assert.notEqual(calls, 0);
+});
+
+test('replacing the ready-made reset gives an error, and no dirty loan', async () => {
+  const ready = hooks({}, { maxSize: 1 });
+  for (const reset of [() => {}, null, (...given) => void ready.reset(...given)]) {
+    const pool = new millpond.Pool({ ...ready, reset });
+    await send(pool, 'begin; insert into node_rows values (1)');
+    await assert.rejects(send(pool, 'commit'), {
+      name: 'ConfigError',
+      message: /hooks\(connect, \{ reset/,
+    });
+    await pool.close();
+  }
+  assert.deepEqual(await admin('select count(*) from node_rows'), ['0']);
+});
+
 test("an idle client's error ends neither the process nor the next loan", async (t) => {
   const pool = poolFor(t, () => new Client(), { validateAfterMs: null });
-  const idle = await pool.use((client) => client);
-  const ended = once(idle.connection, 'end').catch(() => {});
+  const idle = await pool.use((client) => client.connection);
+  const ended = once(idle, 'end').catch(() => {});
   await control('drop');
   await ended;
   assert.deepEqual(await ask(pool, 'select 1'), [1]);
-});
-
-test('a client that its borrower ended, or left in a long query, is replaced', async (t) => {
-  const pool = poolFor(t, undefined, { hookTimeoutMs: 1000, onEvent() {} });
-  await pool.use((client) => void client.end());
-  await pool.use((client) => void client.query('select pg_sleep(20)').catch(() => {}));
-  assert.deepEqual(await ask(pool, 'select 1'), [1]);
-  assert.equal(pool.stats().created, 3);
-});
-
-test('mistakes in connect are the cause of the failure', async (t) => {
-  for (const [connect, says] of [
-    [settingUp('begin'), /left a transaction open/],
-    [() => ({}), /must return a pg.Client/],
-    [{ database: 'missing' }, /database "missing" does not exist/],
-  ]) {
-    const pool = poolFor(t, connect, { breakerThreshold: 1, onEvent() {} });
-    await assert.rejects(pool.open(), (error) => says.test(error.cause.message));
-  }
 });
 
 test('the hooks serve the singleton, from a connection string', async () => {
   millpond.configure(hooks(`postgres://postgres@127.0.0.1:${process.env.PGPORT}/postgres`));
   assert.deepEqual(await ask(millpond, 'select 1'), [1]);
   await millpond.close();
-});
-
-test('what pg would ignore, or mistake for an empty config, is refused', () => {
-  for (const connect of [
-    new URL('postgres://app@127.0.0.1/app'),
-    Promise.resolve(),
-    new Client(),
-  ]) {
-    assert.throws(() => hooks(connect), { name: 'ConfigError', message: /connection string/ });
-  }
-  for (const name of ['onConnect', 'idleTimeoutMillis', 'maxUses', 'acquireTimeoutMs', 'reset']) {
-    assert.throws(() => hooks({ [name]: 1 }), { name: 'ConfigError', message: RegExp(name) });
-  }
-  assert.ok(hooks({ connectionTimeoutMillis: 1, keepAliveInitialDelayMillis: 1, ssl: false }));
-});
-
-test("a past borrower does not hear the next one's messages, while connect's listeners do", async (t) => {
-  const heard = [];
-  const listen = (who, client) =>
-    client
-      .on('notice', ({ message }) => heard.push(`${who} ${message}`))
-      .once('notification', ({ payload }) => heard.push(`${who} ${payload}`));
-  const pool = poolFor(t, () => listen('connect', new Client()));
-  await pool.use((client) => void listen('borrower', client));
-  await send(pool, "do $$ begin raise notice 'one'; end $$; listen news; notify news, 'two'");
-  assert.deepEqual(heard, ['connect one', 'connect two']);
-});
-
-test("a borrower that drops pg's named statements does not break them for the next", async (t) => {
-  const pool = poolFor(t);
-  const named = { name: 'one', text: 'select 1 as one' };
-  await send(pool, 'discard all');
-  for (const drop of ['discard all', 'deallocate all']) {
-    await send(pool, named);
-    await send(pool, drop);
-    assert.deepEqual((await send(pool, named)).rows, [{ one: 1 }]);
-  }
-  assert.equal(pool.stats().created, 3);
 });

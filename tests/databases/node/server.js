@@ -24,15 +24,18 @@ exports.control = async (...commands) => {
 const BOUNCER = `
 import os, sys
 from daemons import PgBouncer
-with PgBouncer(int(os.environ["MILLPOND_DIRECT_PORT"]), 1) as bouncer:
+with PgBouncer(int(os.environ["MILLPOND_DIRECT_PORT"]), 1, sys.argv[1]) as bouncer:
     print(bouncer.port, flush=True)
     sys.stdin.read()
 `;
 
-/** Runs PgBouncer, in transaction mode with one session, until the test ends. Returns its port. */
-exports.startBouncer = async (t) => {
+/** Runs PgBouncer, with one session for each database, until the test ends. Returns its port. */
+exports.startBouncer = async (t, mode = 'transaction') => {
   const cwd = path.join(__dirname, '../../servers');
-  const python = spawn('python3', ['-c', BOUNCER], { cwd, stdio: ['pipe', 'pipe', 'inherit'] });
+  const python = spawn('python3', ['-c', BOUNCER, mode], {
+    cwd,
+    stdio: ['pipe', 'pipe', 'inherit'],
+  });
   const exited = once(python, 'exit');
   t.after(() => (python.stdin.end(), exited));
   const [port] = await Promise.race([

@@ -30,7 +30,9 @@ impl<W: Clone> Ledger<W> {
         } else {
             self.resources.set_state(id, State::ReplyUnread);
             self.unread.push_back(id);
-            self.tick_by(self.resources[id].used_at + UNREAD_AT_MOST, step);
+            let sent_at = self.resources[id].used_at;
+            self.resources[id].hook_at = sent_at;
+            self.tick_by(sent_at + UNREAD_AT_MOST, step);
         }
     }
 
@@ -82,7 +84,10 @@ impl<W: Clone> Ledger<W> {
         request: Option<&mut Request>,
         step: &mut Step<'_, W>,
     ) -> Option<Duration> {
-        let had_waited = std::mem::replace(&mut self.resources[loan.slot()].was_waited_on, true);
+        // Only such a wait begins later than the reset did.
+        let entry = &mut self.resources[loan.slot()];
+        let had_waited = entry.hook_at > entry.used_at;
+        entry.hook_at = step.now().max(entry.used_at + Span(1));
         let patience = request.map_or(Span::ZERO, |it| self.patience_of(it, step));
         if had_waited || patience == Span::ZERO {
             let id = self.undo_loan(&loan.seize(step.clock)?);

@@ -61,8 +61,6 @@ pub(super) struct Entry {
     /// It has passed a validation since its last loan.
     pub vouched: bool,
     pub leak_reported: bool,
-    /// A borrower has waited for the reply to its last reset.
-    pub was_waited_on: bool,
 }
 
 impl Entry {
@@ -115,7 +113,6 @@ impl Resources {
             in_background: false,
             vouched: false,
             leak_reported: false,
-            was_waited_on: false,
         }) as SlotId;
         slot.adopt(pool, id);
         id

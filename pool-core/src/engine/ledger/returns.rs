@@ -42,7 +42,6 @@ impl<W: Clone> Ledger<W> {
             }
             Verdict::Reset(progress) => {
                 self.reinstate(id, &returning, step);
-                self.resources[id].was_waited_on = false;
                 match progress {
                     Reset::Done => self.place(id, step),
                     Reset::Pending => self.await_reply(id, step),

@@ -162,7 +162,7 @@ test('a release does not wait for its reset, which frees locks with no further l
 
 test("the reset is not bound by the client's query_timeout", async (t) => {
   const pool = poolFor(t, { query_timeout: 1 }, { setup: 'select pg_sleep(0.05)' });
-  const patient = Object.assign(new Client.Query(PID), { query_timeout: 10_000 });
+  const patient = Object.assign(new Client.Query(PID, () => {}), { query_timeout: 10_000 });
   await pool.use((client) => once(client.query(patient), 'end'));
   await pool.use(() => {});
   assert.deepEqual([pool.stats().created, pool.events], [1, []]);

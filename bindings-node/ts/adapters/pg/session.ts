@@ -8,6 +8,8 @@ import { Wire } from './wire';
 
 type Hook<C> = (client: C, context: millpond.HookContext) => unknown;
 
+/** Making a hook's signal costs a tenth of a request, so it is asked for only once the hook is slow. */
+const SIGNAL_AFTER_MS = 20;
 const ABANDONED =
   'the loan ended with a query still running, which is cancelled; await every query';
 const NOT_RESET =
@@ -62,15 +64,24 @@ export class Session<C extends Client> {
     return !this.#wire.isBroken && !this.#wire.isRunning;
   }
 
+  get #isClean(): boolean {
+    return this.#wire.isIdle && this.#wire.replies === this.#cleanAt;
+  }
+
   /** Waits for `work`, which is unblocked by cutting the socket if its hook times out. */
-  async until<R>({ signal }: millpond.HookContext, work: millpond.Awaitable<R>): Promise<R> {
+  async until<R>(context: millpond.HookContext, work: millpond.Awaitable<R>): Promise<R> {
     const cut = (): void => this.#wire.cut();
-    if (signal.aborted) cut();
-    signal.addEventListener('abort', cut);
+    let signal: AbortSignal | undefined;
+    const timer = setTimeout(() => {
+      signal = context.signal;
+      if (signal.aborted) cut();
+      signal.addEventListener('abort', cut);
+    }, SIGNAL_AFTER_MS);
     try {
       return await work;
     } finally {
-      signal.removeEventListener('abort', cut);
+      clearTimeout(timer);
+      signal?.removeEventListener('abort', cut);
     }
   }
 
@@ -153,12 +164,12 @@ export class Session<C extends Client> {
   }
 
   #wipe(context: millpond.HookContext): unknown {
-    if (this.#wire.isIdle && this.#wire.replies === this.#cleanAt)
-      return void (this.#needsReset = false);
     const isInDoubt = this.#plan.isInDoubt;
-    this.#resetting = this.#sendReset();
+    const resetting = this.#isClean ? undefined : this.#sendReset();
+    // A plan with no steps has already ended.
+    if (this.#isClean) return void (this.#needsReset = false);
     // `finishReset` reports the failure, unless the pool has given this client up by then.
-    this.#resetting.catch(() => {});
+    (this.#resetting = resetting!).catch(() => {});
     return isInDoubt ? this.finishReset(context) : millpond.PENDING;
   }
 

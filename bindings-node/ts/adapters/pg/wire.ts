@@ -14,13 +14,13 @@ interface Internals
     Partial<Record<'_activeQuery' | 'activeQuery', Work | null>>,
     Partial<Record<'_queryQueue' | 'queryQueue' | '_sentQueryQueue', Work[]>> {
   _types: object;
+  connectionParameters: ClientConfig;
   connection: Connection & { parsedStatements: object };
 }
 
 /** A simple query whose reply meets no type parser. It is a `Query`, since pipeline mode takes no other. */
 class Script extends Query {
-  /** pg has no way to say "none". */
-  readonly query_timeout = 2 ** 31 - 1;
+  query_timeout: number | undefined;
   firstValue: string | undefined;
   handleRowDescription(): void {}
   handleCommandComplete(): void {}
@@ -128,6 +128,8 @@ export class Wire {
       );
       // The inherited one would need this copy of pg to be the client's.
       script.submit = (connection) => connection.query(text);
+      // pg has no way to say "none".
+      if (this.#client.connectionParameters.query_timeout) script.query_timeout = 2 ** 31 - 1;
       this.#client.query(script);
     });
   }

@@ -50,8 +50,18 @@ typedef struct millpond_config millpond_config;
 // A pool, or the singleton's permanent handle.
 typedef struct millpond_pool millpond_pool;
 
+// What the PostgreSQL sessions of one pool share. With it your hooks reset a session, and judge its
+// errors, as millpond's adapters for other languages do. The functions do no I/O: they give you SQL
+// to send. examples/c/postgres_pool.c has the hooks for libpq.
+typedef struct millpond_postgres millpond_postgres;
+
 // An acquire that is under way.
 typedef struct millpond_request millpond_request;
+
+// One connection's session. Like the connection, it is for one thread at a time. Each function that
+// takes a `call`, which may be NULL, says through it why it failed, so that a hook can return the
+// status as it is. After a failure the connection must retire.
+typedef struct millpond_session millpond_session;
 
 // What a call or a hook came to: `MILLPOND_OK`, or why not.
 typedef int32_t millpond_status;
@@ -68,7 +78,8 @@ typedef void (*millpond_action_fn)(void *user, struct millpond_call *call, void 
 // Frees `pointer`, on any thread.
 typedef void (*millpond_free_fn)(void *pointer);
 
-// `validate` or `reset`. Any status but `MILLPOND_OK` retires the resource.
+// `validate`, `reset` or `finish_reset`. Any status but `MILLPOND_OK` retires the resource, apart
+// from those that `millpond_config_set_finish_reset` describes.
 typedef millpond_status (*millpond_check_fn)(void *user, struct millpond_call *call, void *resource);
 
 // `is_broken`. True retires the resource.
@@ -231,6 +242,9 @@ typedef struct millpond_resource_info {
 // Is shown one row of a snapshot.
 typedef void (*millpond_visit_fn)(void *context, const struct millpond_resource_info *row);
 
+// The value that the server has reported for a setting, as from `PQparameterStatus`; or NULL.
+typedef const char *(*millpond_setting_fn)(void *context, const char *name);
+
 // Success.
 #define MILLPOND_OK 0
 
@@ -258,11 +272,18 @@ typedef void (*millpond_visit_fn)(void *context, const struct millpond_resource_
 // A call that does not wait has no resource to give yet.
 #define MILLPOND_NOT_READY 8
 
-// For hooks to return. Any other status but 0 means the same.
+// For hooks to return. Any other status but 0 means the same, apart from the two of a reset in two
+// steps.
 #define MILLPOND_HOOK_FAILED 9
 
 // A bug in millpond.
 #define MILLPOND_INTERNAL_ERROR 10
+
+// For `reset` and `finish_reset` to return, if there is a `finish_reset`: the reply has yet to come.
+#define MILLPOND_RESET_PENDING 11
+
+// For `reset` to return, if there is a `finish_reset`: a thread of the pool's must run that at once.
+#define MILLPOND_RESET_DEFERRED 12
 
 // Lend a recently used resource, so that the surplus ages out.
 #define MILLPOND_IDLE_RECENT 0
@@ -355,12 +376,24 @@ millpond_status millpond_config_set_validate(struct millpond_config *config,
 // Cleans a resource on each return, on the releasing thread.
 millpond_status millpond_config_set_reset(struct millpond_config *config, millpond_check_fn reset);
 
+// Lets `reset` send a request and return `MILLPOND_RESET_PENDING`, so that the releaser does not
+// wait for the reply; or return `MILLPOND_RESET_DEFERRED`, to leave its work to a thread of the
+// pool's. The resource is not lent until `finish_reset` returns `MILLPOND_OK`, but it may be
+// destroyed before.
+//
+// `finish_reset` reads the reply, mostly on the next borrower's thread. It must wait no longer than
+// `millpond_call_remaining_ms`, which may be 0, and then returns `MILLPOND_RESET_PENDING` if the
+// reply has yet to come.
+millpond_status millpond_config_set_finish_reset(struct millpond_config *config,
+                                                 millpond_check_fn finish_reset);
+
 // Spots a dead resource on each loan and return, on the caller's thread. It must not block.
 millpond_status millpond_config_set_is_broken(struct millpond_config *config,
                                               millpond_is_broken_fn is_broken);
 
-// Unblocks a `validate` or `reset` that is past its timeout, say by shutting its socket. It runs
-// beside that hook, on the same resource, and never beside `destroy`.
+// Unblocks a `validate` or `reset`, or a `finish_reset` on a thread of the pool's, that is past its
+// timeout, say by shutting its socket. It runs beside that hook, on the same resource, and never
+// beside `destroy`.
 millpond_status millpond_config_set_abort(struct millpond_config *config, millpond_action_fn abort);
 
 // Listens to the pool. Without it, failures and leaks go to stderr, a line each.
@@ -582,6 +615,63 @@ millpond_status millpond_pool_snapshot(const struct millpond_pool *pool,
                                        millpond_visit_fn visit,
                                        void *context,
                                        struct millpond_error *error);
+
+// Never NULL. The effect of `setup_sql`, which may be NULL, holds for every loan. With `keep_session`
+// a reset only rolls back, and `setup_sql` runs once.
+struct millpond_postgres *millpond_postgres_new(const char *setup_sql,
+                                                bool keep_session);
+
+// Sessions that were opened from it are not affected. NULL is ignored.
+void millpond_postgres_free(struct millpond_postgres *postgres);
+
+// For `create`: makes the session of a connection that has just logged in and run nothing, and begins
+// the conversation that readies it. `backend_pid` is the one that came with the login, and `setting`
+// is called only before this returns. Free `*session`, which is NULL on failure.
+millpond_status millpond_postgres_open(const struct millpond_postgres *postgres,
+                                       struct millpond_call *call,
+                                       int32_t backend_pid,
+                                       millpond_setting_fn setting,
+                                       void *context,
+                                       struct millpond_session **session);
+
+// NULL is ignored.
+void millpond_session_free(struct millpond_session *session);
+
+// For `reset`: begins the conversation that follows a loan. `in_transaction` says whether a
+// transaction is open or has failed.
+millpond_status millpond_session_reset(struct millpond_session *session,
+                                       struct millpond_call *call,
+                                       bool in_transaction);
+
+// Gives in `*sql` the conversation's next step, to be sent as one simple query; or NULL once the
+// session is ready. The session owns that text, until this is called again. `reply` is the first value
+// of the first row that the last step returned, or NULL.
+millpond_status millpond_session_next(struct millpond_session *session,
+                                      struct millpond_call *call,
+                                      const char *reply,
+                                      bool in_transaction,
+                                      const char **sql);
+
+// The last step failed, so this fails `call` with the server's `message`, after advice if there is
+// some. `sqlstate` and `message` may be NULL.
+millpond_status millpond_session_fail(const struct millpond_session *session,
+                                      struct millpond_call *call,
+                                      const char *sqlstate,
+                                      const char *message);
+
+// Tells the session of the SQLSTATE with which a borrower's statement failed. NULL is ignored.
+void millpond_session_note_error(struct millpond_session *session, const char *sqlstate);
+
+// Whether no step is planned after the one that was last given. If one is, `reset` should return
+// `MILLPOND_RESET_DEFERRED`. False for NULL.
+bool millpond_session_is_last_step(const struct millpond_session *session);
+
+// Whether this reset may show other connections to be useless, as after a failover. If so, `reset`
+// should finish the conversation itself. False for NULL.
+bool millpond_session_is_in_doubt(const struct millpond_session *session);
+
+// For `is_broken`: whether another connection's reset has shown this one to be useless. True for NULL.
+bool millpond_session_is_retired(const struct millpond_session *session);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -157,6 +157,16 @@ enum class IdleOrder : millpond_idle_order {
     fifo = MILLPOND_IDLE_FIFO,
 };
 
+/// How far a reset in two steps has got.
+enum class Reset : millpond_status {
+    /// The resource is clean.
+    done = MILLPOND_OK,
+    /// A request has been sent, and its reply has yet to be read.
+    pending = MILLPOND_RESET_PENDING,
+    /// The rest must be done at once, on a thread of the pool's.
+    deferred = MILLPOND_RESET_DEFERRED,
+};
+
 using Stats = millpond_stats;
 
 /// One row of a snapshot; see `millpond_resource_info`.
@@ -329,6 +339,8 @@ struct Hooks {
     std::function<T *(const Call &)> create;
     Check destroy, validate, reset, is_broken, abort;
     std::function<void(const Event &)> on_event;
+    using Step = std::function<Reset(T &, const Call &)>;
+    Step start_reset, finish_reset;
 
     static Hooks &of(void *user) noexcept { return *static_cast<Hooks *>(user); }
 
@@ -344,6 +356,16 @@ struct Hooks {
     static millpond_status run(void *user, millpond_call *call, void *resource) noexcept {
         return guard(call,
                      [&] { return (of(user).*hook)(*static_cast<T *>(resource), Call(call)); });
+    }
+
+    template <Step Hooks::*hook>
+    static millpond_status advance(void *user, millpond_call *call, void *resource) noexcept {
+        Reset progress = Reset::done;
+        const millpond_status status = guard(call, [&] {
+            progress = (of(user).*hook)(*static_cast<T *>(resource), Call(call));
+            return true;
+        });
+        return status == MILLPOND_OK ? static_cast<millpond_status>(progress) : status;
     }
 
     static void unmake(void *user, millpond_call *call, void *resource) noexcept {
@@ -413,7 +435,20 @@ public:
     /// Cleans a resource on each return, on the releasing thread. It fails as `validate` does.
     template <class Hook>
     Config &reset(Hook hook) {
+        hooks_.start_reset = hooks_.finish_reset = nullptr;
         return set(hooks_.reset, std::move(hook));
+    }
+    /// In place of `reset`, a reset that the releaser does not wait for. Both hooks return a
+    /// `Reset`, and fail by throwing. `start` sends a request, on the releasing thread. `finish`
+    /// reads the reply, mostly on the next borrower's. It must wait no longer than
+    /// `Call::remaining`, which may be zero, and then returns `pending` if the reply has yet to
+    /// come.
+    template <class Start, class Finish>
+    Config &reset_in_two_steps(Start start, Finish finish) {
+        hooks_.reset = nullptr;
+        hooks_.start_reset = step(std::move(start));
+        hooks_.finish_reset = step(std::move(finish));
+        return *this;
     }
     /// Spots a dead resource on each loan and return, on the caller's thread. It must not block.
     template <class Hook>
@@ -477,6 +512,10 @@ public:
         millpond_config_set_finalizer(config, Hooks::finalize);
         if (hooks_.validate) millpond_config_set_validate(config, run<&Hooks::validate>);
         if (hooks_.reset) millpond_config_set_reset(config, run<&Hooks::reset>);
+        if (hooks_.start_reset) {
+            millpond_config_set_reset(config, Hooks::template advance<&Hooks::start_reset>);
+            millpond_config_set_finish_reset(config, Hooks::template advance<&Hooks::finish_reset>);
+        }
         if (hooks_.is_broken) millpond_config_set_is_broken(config, Hooks::inspect);
         if (hooks_.abort) millpond_config_set_abort(config, Hooks::unblock);
         if (hooks_.on_event) millpond_config_set_on_event(config, Hooks::tell);
@@ -501,6 +540,14 @@ private:
     static auto action(Hook hook) {
         return [inner = std::move(hook)](T &resource, const Call &call) mutable {
             static_cast<void>(detail::invoke(inner, call, resource));
+        };
+    }
+
+    template <class Hook>
+    static typename Hooks::Step step(Hook hook) {
+        static_assert(std::is_same_v<Result<Hook>, Reset>, "both steps must return a Reset");
+        return [shared = std::make_shared<Hook>(std::move(hook))](T &resource, const Call &call) {
+            return detail::invoke(*shared, call, resource);
         };
     }
 

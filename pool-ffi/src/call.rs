@@ -77,6 +77,14 @@ impl<'a> millpond_call<'a> {
         }
     }
 
+    /// Says why the hook failed, and gives the status for it to return.
+    pub(crate) fn fail(call: Option<&mut Self>, text: impl Into<String>) -> millpond_status {
+        if let Some(call) = call {
+            call.error.get_or_insert_default().text = text.into();
+        }
+        MILLPOND_HOOK_FAILED
+    }
+
     /// Runs a hook that has no status, and so has failed if it left an error.
     #[inline]
     pub(crate) fn run<T>(
@@ -109,12 +117,8 @@ pub unsafe extern "C" fn millpond_call_fail(
     call: Option<&mut millpond_call>,
     text: *const c_char,
 ) -> millpond_status {
-    if let Some(call) = call {
-        // SAFETY: the header's contract.
-        let text = unsafe { text::borrow(text) }.unwrap_or_default();
-        call.error.get_or_insert_default().text = text.to_string_lossy().into();
-    }
-    MILLPOND_HOOK_FAILED
+    // SAFETY: the header's contract.
+    millpond_call::fail(call, unsafe { text::read(text) })
 }
 
 /// As `millpond_call_fail`, with an error object of your own for `on_payload` and `on_event` to see.

@@ -29,6 +29,9 @@ impl millpond_config {
         if self.callbacks.create.is_none() {
             return Err(Dialect::C.bad_hook("create", None));
         }
+        if self.callbacks.finish_reset.is_some() && self.callbacks.reset.is_none() {
+            return Err(Error::config("finish_reset needs a reset that starts what it finishes"));
+        }
         if let Some(error) = self.refused.values().next() {
             return Err(error.clone());
         }
@@ -113,6 +116,22 @@ pub extern "C" fn millpond_config_set_reset(
     edit(config, |config| config.callbacks.reset = reset)
 }
 
+/// Lets `reset` send a request and return `MILLPOND_RESET_PENDING`, so that the releaser does not
+/// wait for the reply; or return `MILLPOND_RESET_DEFERRED`, to leave its work to a thread of the
+/// pool's. The resource is not lent until `finish_reset` returns `MILLPOND_OK`, but it may be
+/// destroyed before.
+///
+/// `finish_reset` reads the reply, mostly on the next borrower's thread. It must wait no longer than
+/// `millpond_call_remaining_ms`, which may be 0, and then returns `MILLPOND_RESET_PENDING` if the
+/// reply has yet to come.
+#[unsafe(no_mangle)]
+pub extern "C" fn millpond_config_set_finish_reset(
+    config: Option<&mut millpond_config>,
+    finish_reset: millpond_check_fn,
+) -> millpond_status {
+    edit(config, |config| config.callbacks.finish_reset = finish_reset)
+}
+
 /// Spots a dead resource on each loan and return, on the caller's thread. It must not block.
 #[unsafe(no_mangle)]
 pub extern "C" fn millpond_config_set_is_broken(
@@ -122,8 +141,9 @@ pub extern "C" fn millpond_config_set_is_broken(
     edit(config, |config| config.callbacks.is_broken = is_broken)
 }
 
-/// Unblocks a `validate` or `reset` that is past its timeout, say by shutting its socket. It runs
-/// beside that hook, on the same resource, and never beside `destroy`.
+/// Unblocks a `validate` or `reset`, or a `finish_reset` on a thread of the pool's, that is past its
+/// timeout, say by shutting its socket. It runs beside that hook, on the same resource, and never
+/// beside `destroy`.
 #[unsafe(no_mangle)]
 pub extern "C" fn millpond_config_set_abort(
     config: Option<&mut millpond_config>,

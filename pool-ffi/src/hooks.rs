@@ -6,9 +6,11 @@
 use crate::call::{HookError, Opaque, Owned, millpond_call};
 use crate::event::{self, millpond_event_fn};
 use crate::pool::millpond_pool;
-use crate::status::millpond_status;
+use crate::status::{
+    MILLPOND_OK, MILLPOND_RESET_DEFERRED, MILLPOND_RESET_PENDING, millpond_status,
+};
 use millpond::engine::Options;
-use millpond::{Builder, Call, Error, Factory, Pool};
+use millpond::{Builder, Call, Error, Factory, Pool, Reset};
 use std::ffi::c_void;
 use std::sync::{Arc, Mutex};
 
@@ -27,7 +29,8 @@ pub type millpond_action_fn = Option<
     unsafe extern "C-unwind" fn(user: *mut c_void, call: *mut millpond_call, resource: *mut c_void),
 >;
 
-/// `validate` or `reset`. Any status but `MILLPOND_OK` retires the resource.
+/// `validate`, `reset` or `finish_reset`. Any status but `MILLPOND_OK` retires the resource, apart
+/// from those that `millpond_config_set_finish_reset` describes.
 pub type millpond_check_fn = Option<
     unsafe extern "C-unwind" fn(
         user: *mut c_void,
@@ -51,6 +54,7 @@ pub(crate) struct Callbacks {
     pub destroy: millpond_action_fn,
     pub validate: millpond_check_fn,
     pub reset: millpond_check_fn,
+    pub finish_reset: millpond_check_fn,
     pub is_broken: millpond_is_broken_fn,
     pub abort: millpond_action_fn,
     pub on_event: millpond_event_fn,
@@ -74,7 +78,12 @@ impl Hooks {
         if callbacks.validate.is_some() {
             builder = builder.validate(move |it, call| check(callbacks.validate, user, *it, call));
         }
-        if callbacks.reset.is_some() {
+        if callbacks.finish_reset.is_some() {
+            builder = builder.reset_in_two_steps(
+                move |it, call| advance(callbacks.reset, user, *it, call),
+                move |it, call| advance(callbacks.finish_reset, user, *it, call),
+            );
+        } else if callbacks.reset.is_some() {
             builder = builder.reset(move |it, call| check(callbacks.reset, user, *it, call));
         }
         if callbacks.is_broken.is_some() {
@@ -110,6 +119,27 @@ fn check(hook: millpond_check_fn, user: Opaque, it: Opaque, call: &Call) -> Resu
     let Some(hook) = hook else { return Ok(()) };
     // SAFETY: the header's contract.
     millpond_call::check(call, |call| unsafe { hook(user.0, call, it.0) })
+}
+
+/// Runs either step of a reset that has two.
+#[inline]
+fn advance(
+    hook: millpond_check_fn,
+    user: Opaque,
+    it: Opaque,
+    call: &Call,
+) -> Result<Reset, HookError> {
+    let (Some(hook), mut progress) = (hook, Reset::Done) else { return Ok(Reset::Done) };
+    millpond_call::check(call, |call| {
+        // SAFETY: the header's contract.
+        progress = match unsafe { hook(user.0, call, it.0) } {
+            MILLPOND_RESET_PENDING => Reset::Pending,
+            MILLPOND_RESET_DEFERRED => Reset::Deferred,
+            status => return status,
+        };
+        MILLPOND_OK
+    })?;
+    Ok(progress)
 }
 
 #[inline]

@@ -34,6 +34,10 @@ mod stats;
 
 mod event;
 
+mod postgres;
+
+mod session;
+
 mod text;
 
 use std::ffi::c_char;

@@ -28,10 +28,15 @@ pub const MILLPOND_CONFIG_ERROR: millpond_status = 6;
 pub const MILLPOND_NULL_ARGUMENT: millpond_status = 7;
 /// A call that does not wait has no resource to give yet.
 pub const MILLPOND_NOT_READY: millpond_status = 8;
-/// For hooks to return. Any other status but 0 means the same.
+/// For hooks to return. Any other status but 0 means the same, apart from the two of a reset in two
+/// steps.
 pub const MILLPOND_HOOK_FAILED: millpond_status = 9;
 /// A bug in millpond.
 pub const MILLPOND_INTERNAL_ERROR: millpond_status = 10;
+/// For `reset` and `finish_reset` to return, if there is a `finish_reset`: the reply has yet to come.
+pub const MILLPOND_RESET_PENDING: millpond_status = 11;
+/// For `reset` to return, if there is a `finish_reset`: a thread of the pool's must run that at once.
+pub const MILLPOND_RESET_DEFERRED: millpond_status = 12;
 
 /// Why a call failed. It needs no initialising and no freeing.
 #[repr(C)]
@@ -128,6 +133,8 @@ pub extern "C" fn millpond_status_name(status: millpond_status) -> *const c_char
         MILLPOND_NOT_READY => c"MILLPOND_NOT_READY",
         MILLPOND_HOOK_FAILED => c"MILLPOND_HOOK_FAILED",
         MILLPOND_INTERNAL_ERROR => c"MILLPOND_INTERNAL_ERROR",
+        MILLPOND_RESET_PENDING => c"MILLPOND_RESET_PENDING",
+        MILLPOND_RESET_DEFERRED => c"MILLPOND_RESET_DEFERRED",
         _ => c"unknown status",
     };
     name.as_ptr()

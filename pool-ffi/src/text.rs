@@ -1,5 +1,6 @@
 //! Text on its way to and from C.
 
+use std::borrow::Cow;
 use std::ffi::{CStr, CString, c_char};
 use std::mem::MaybeUninit;
 
@@ -8,6 +9,15 @@ use std::mem::MaybeUninit;
 pub(crate) unsafe fn borrow<'a>(text: *const c_char) -> Option<&'a CStr> {
     // SAFETY: as the caller promises.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
+}
+
+/// Null is empty, and what is not UTF-8 is replaced.
+///
+/// # Safety
+/// As for [`borrow`].
+pub(crate) unsafe fn read<'a>(text: *const c_char) -> Cow<'a, str> {
+    // SAFETY: as the caller promises.
+    unsafe { borrow(text) }.unwrap_or_default().to_string_lossy()
 }
 
 /// A string to lend to a callback, or null.

@@ -20,6 +20,7 @@ struct thing {
     atomic_bool held;
     /* Not atomic, so that ThreadSanitizer sees a hand-over that orders nothing. */
     long uses;
+    bool has_unread_reply;
 };
 
 static inline void count_up(atomic_int *count, atomic_int *peak) {
@@ -70,6 +71,24 @@ static inline millpond_status fake_check(void *user, millpond_call *call, void *
     return MILLPOND_OK;
 }
 
+/* A `reset` that says `progress`. */
+static inline millpond_status start_reset(struct thing *thing, millpond_status progress) {
+    inspect(thing);
+    CHECK(!thing->has_unread_reply);
+    thing->has_unread_reply = progress != MILLPOND_OK;
+    return progress;
+}
+
+/* A `finish_reset` whose reply comes after `delay_ms` more. */
+static inline millpond_status await_reply(struct thing *thing, millpond_call *call, long delay_ms) {
+    inspect(thing);
+    CHECK(thing->has_unread_reply);
+    int64_t left = millpond_call_remaining_ms(call);
+    if (delay_ms > 0 && left > 0) sleep_ms(delay_ms < left ? delay_ms : left);
+    thing->has_unread_reply = delay_ms > left;
+    return thing->has_unread_reply ? MILLPOND_RESET_PENDING : MILLPOND_OK;
+}
+
 static inline void fake_finalize(void *user) { ((struct fake *)user)->finalized++; }
 
 static inline void ignore_event(void *user, const millpond_event *event) {
@@ -100,7 +119,7 @@ static inline int id_of(const millpond_lease *lease) {
 
 static inline void hold(const millpond_lease *lease) {
     struct thing *thing = lease->resource;
-    CHECK(thing->maker == getpid());
+    CHECK(thing->maker == getpid() && !thing->has_unread_reply);
     CHECK(!atomic_exchange_explicit(&thing->held, true, memory_order_relaxed));
     thing->uses++;
 }

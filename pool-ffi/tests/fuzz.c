@@ -36,6 +36,20 @@ static bool sometimes_broken(void *user, millpond_call *call, void *resource) {
     return sometimes_refuse(user, call, resource) != MILLPOND_OK;
 }
 
+static millpond_status send_reset(void *user, millpond_call *call, void *resource) {
+    static const millpond_status kinds[] = {MILLPOND_RESET_PENDING, MILLPOND_RESET_PENDING,
+                                            MILLPOND_RESET_DEFERRED, MILLPOND_OK};
+    struct thing *thing = resource;
+    (void)user, (void)call;
+    return start_reset(thing, kinds[(thing->id + thing->uses) % 4]);
+}
+
+static millpond_status finish_reset(void *user, millpond_call *call, void *resource) {
+    struct thing *thing = resource;
+    if (sometimes_refuse(user, call, resource) != MILLPOND_OK) return MILLPOND_HOOK_FAILED;
+    return await_reply(thing, call, thing->uses % 3);
+}
+
 static void remake_pool(millpond_pool **pool, millpond_config *config) {
     static millpond_status (*const setters[])(millpond_config *, int64_t) = {
         millpond_config_set_max_size,           millpond_config_set_max_idle,
@@ -56,7 +70,10 @@ static void remake_pool(millpond_pool **pool, millpond_config *config) {
     OK(millpond_config_set_min_size(config, below(3)));
     OK(millpond_config_set_idle_order(config, (millpond_idle_order)below(2)));
     OK(millpond_config_set_validate(config, below(2) ? sometimes_refuse : NULL));
-    OK(millpond_config_set_reset(config, below(2) ? sometimes_refuse : NULL));
+    static const millpond_check_fn resets[] = {NULL, sometimes_refuse, send_reset};
+    millpond_check_fn reset = ANY(resets);
+    OK(millpond_config_set_reset(config, reset));
+    OK(millpond_config_set_finish_reset(config, reset == send_reset ? finish_reset : NULL));
     OK(millpond_config_set_is_broken(config, below(4) ? NULL : sometimes_broken));
     if (*pool == millpond_global()) {
         (below(2) ? millpond_global_init : millpond_global_replace)(config, NULL);

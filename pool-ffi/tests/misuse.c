@@ -28,6 +28,7 @@ static void null_configs_and_calls(void) {
     REFUSES_NULL(millpond_config_set_idle_order(NULL, MILLPOND_IDLE_FIFO));
     REFUSES_NULL(millpond_config_set_validate(NULL, NULL));
     REFUSES_NULL(millpond_config_set_reset(NULL, NULL));
+    REFUSES_NULL(millpond_config_set_finish_reset(NULL, NULL));
     REFUSES_NULL(millpond_config_set_is_broken(NULL, NULL));
     REFUSES_NULL(millpond_config_set_abort(NULL, NULL));
     REFUSES_NULL(millpond_config_set_on_event(NULL, NULL));

@@ -40,7 +40,18 @@ static millpond_status validate(void *user, millpond_call *call, void *resource)
 }
 
 static millpond_status reset(void *user, millpond_call *call, void *resource) {
-    return misbehave(2000) ? MILLPOND_HOOK_FAILED : fake_check(user, call, resource);
+    (void)user, (void)call;
+    if (misbehave(2000)) return MILLPOND_HOOK_FAILED;
+    uint32_t roll = below(20);
+    return start_reset(resource, roll == 0   ? MILLPOND_RESET_DEFERRED
+                                 : roll < 10 ? MILLPOND_RESET_PENDING
+                                             : MILLPOND_OK);
+}
+
+static millpond_status finish_reset(void *user, millpond_call *call, void *resource) {
+    (void)user;
+    if (misbehave(2000)) return MILLPOND_HOOK_FAILED;
+    return await_reply(resource, call, below(50) ? 0 : below(20) ? 1 : 60);
 }
 
 static bool is_broken(void *user, millpond_call *call, void *resource) {
@@ -125,6 +136,7 @@ static millpond_pool *troubled_pool(void) {
     millpond_config_set_on_event(config, ignore_event);
     millpond_config_set_validate(config, validate);
     millpond_config_set_reset(config, reset);
+    millpond_config_set_finish_reset(config, finish_reset);
     millpond_config_set_is_broken(config, is_broken);
     millpond_config_set_abort(config, unblock);
     millpond_config_set_min_size(config, 1);

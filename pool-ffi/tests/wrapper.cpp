@@ -327,6 +327,32 @@ static void a_throw_through_the_c_api_aborts_rather_than_lose_a_slot() {
           WTERMSIG(status) == SIGABRT);
 }
 
+static void a_reset_in_two_steps_is_finished_before_the_next_loan() {
+    for (const Reset progress : {Reset::pending, Reset::deferred}) {
+        const auto reads = std::make_shared<std::atomic<int>>();
+        const auto finish = [reads](Thing &, const Call &call) {
+            if (call.remaining() == 0ms) return Reset::pending;
+            if (++*reads == 2) throw Refused(7);
+            return Reset::done;
+        };
+        const auto code = std::make_shared<std::atomic<int>>();
+        const auto listen = [code](const Event &event) {
+            if (!event.exception()) return;
+            *code = thrown_by<Refused>([&] { std::rethrow_exception(event.exception()); }).code;
+        };
+        Pool<Thing> pool(things()
+                             .reset([](Thing &) { return false; })
+                             .reset_in_two_steps([progress](Thing &) { return progress; }, finish)
+                             .on_event(listen));
+        const int first = next_id(pool);
+        Lease<Thing> second = pool.acquire();
+        CHECK(second->id == first && *reads == 1);
+        second.release();
+        CHECK(next_id(pool) != first);
+        AWAIT(*code == 7);
+    }
+}
+
 int main(int argc, char **argv) {
     if (argc > 1) return return_from_main(argv[1]);
     RUN(pools_are_made_from_any_callable);
@@ -335,6 +361,7 @@ int main(int argc, char **argv) {
     RUN(with_discards_after_an_interruption_however_it_is_wrapped);
     RUN(a_factorys_exception_is_the_cause);
     RUN(a_throw_is_that_hooks_failure);
+    RUN(a_reset_in_two_steps_is_finished_before_the_next_loan);
     RUN(a_payload_from_a_c_hook_is_no_exception);
     RUN(a_slow_create_outlives_its_pool_with_what_it_captured);
     RUN(close_waits_for_a_create_that_the_destructor_would_leave);

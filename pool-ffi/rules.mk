@@ -54,7 +54,7 @@ demo-c: $(C_EXAMPLES)
 
 # ---- Tests. Each is built in one or more variants: plain, address and thread.
 
-C_SUITES := misuse hooks singleton requests load process fuzz stress wrapper scenarios
+C_SUITES := misuse hooks resets sessions singleton requests load process fuzz stress wrapper scenarios
 C_HOST := $(shell rustc --print host-tuple)
 C_RUNTIME = $(wildcard $(shell rustc --print target-libdir)/librustc-*_rt.$(1).a)
 # ThreadSanitizer must see inside std's locks, so std is rebuilt from its source.
@@ -130,8 +130,12 @@ $(C_OUT)/postgres/%: tests/databases/c/%.cpp $(wildcard tests/databases/c/*.hpp)
 $(C_OUT)/postgres/lease: pool-ffi/tests/postgres_lease.c $(C_OUT)/postgres/pool.o | $(C_SHARED)
 	$(C_COMPILE) $(C_PEERS) -Iexamples/c $^ -o $@ $(C_LINK) -lpq
 
-test-c-postgres: $(C_OUT)/examples/postgres $(addprefix $(C_OUT)/postgres/,lease sessions faults) | servers
-	python3 tests/servers/run.py sh -ec '$(word 1,$^); $(word 2,$^); $(word 3,$^); $(word 4,$^) --short'
+C_POSTGRES_SUITES := $(C_OUT)/examples/postgres \
+	$(addprefix $(C_OUT)/postgres/,lease sessions connecting endings)
+test-c-postgres: $(C_POSTGRES_SUITES) $(addprefix $(C_OUT)/postgres/,poolers faults) | servers
+	PYTHONPATH=tests/servers python3 tests/servers/run.py sh -ec '$(C_POSTGRES_SUITES:%=%;) '\
+	'python3 tests/databases/c/with_pgbouncer.py $(C_OUT)/postgres/poolers; '\
+	'$(C_OUT)/postgres/faults --short'
 faults-c: $(C_OUT)/postgres/faults | servers
 	mkdir -p build/faults
 	python3 tests/servers/run.py $< >build/faults/c.tsv

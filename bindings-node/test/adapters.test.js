@@ -93,16 +93,16 @@ test('the pg hooks refuse what they would otherwise ignore', () => {
   assert.throws(() => pg.pool({}, { maxSzie: 5 }), /did you mean maxSize/);
 });
 
-test("the pg hooks are overridden by a class's methods and getters", () => {
+test("the pg hooks take a class's methods and getters as options", () => {
   class Options {
     #size = 3;
     get maxSize() {
       return this.#size;
     }
-    validate() {
+    onEvent() {
       return this.#size;
     }
   }
-  const { maxSize, validate } = pg.hooks({}, new Options());
-  assert.deepEqual([maxSize, validate()], [3, 3]);
+  const { maxSize, onEvent } = pg.hooks({}, new Options());
+  assert.deepEqual([maxSize, onEvent()], [3, 3]);
 });

@@ -21,6 +21,15 @@ export const rows: number = await pool.use((connection) => connection.query('sel
 await using lease: Lease<Connection> = await pool.acquire({ timeoutMs: null, priority: 1 });
 await lease.proxy().close();
 
+export const twoStep = new Pool({
+  create: () => connect(AbortSignal.abort()),
+  destroy: null,
+  reset: () => millpond.PENDING,
+  finishReset: (it) => it.query(''),
+  lend: (it) => ({ query: (text: string) => it.query(text) }),
+  keepOn: (error) => error instanceof RangeError,
+});
+
 // @ts-expect-error The resource's type is inferred.
 lease.resource.missing();
 // @ts-expect-error `destroy` is required.
@@ -36,6 +45,7 @@ export const standIns: PoolLike<Connection>[] = [pool, millpond, parts];
 
 const clients = pg.pool('postgres://localhost/app', { maxSize: 5, resetSession: false });
 await clients.use((client) => client.query('select 1'));
+pg.pool(async () => ({ password: 'token' }), { setup: (client) => client.query('listen news') });
 millpond.replace(pg.hooks());
 knex({ client: 'pg', connectionPool: connectionPool(clients) });
 instrument(clients)();

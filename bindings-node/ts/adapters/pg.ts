@@ -65,7 +65,7 @@ export function hooks<C extends Client = Client>(
   );
   check(!('create' in given), 'create is not an option here; pass it as connect');
   for (const name of RESERVED) check(!(name in given), `${name} is the adapter's own hook`);
-  for (const [name, hook] of Object.entries({ destroy, reset, isBroken, keepOn })) {
+  for (const [name, hook] of Object.entries({ destroy, validate, reset, isBroken, keepOn })) {
     check(
       hook === null || ['function', 'undefined'].includes(typeof hook),
       `${name} must be a function or null`,
@@ -93,7 +93,8 @@ export function hooks<C extends Client = Client>(
     ...settings,
     create,
     destroy: (client, context) => of(client).destroy(context, destroy),
-    validate: validate === undefined ? (client, context) => of(client).ping(context) : validate,
+    validate:
+      validate === null ? null : (client, context) => of(client).validate(context, validate),
     reset: (client, context) => of(client).reset(context, reset),
     finishReset: (client, context) => of(client).finishReset(context),
     isBroken: (client) => of(client).isBroken || (isBroken?.(client) ?? false),

@@ -10,6 +10,7 @@ const path = require('node:path');
 const { test } = require('node:test');
 const tls = require('node:tls');
 const { promisify } = require('node:util');
+const { Client } = require('pg');
 const { ROOT } = require('../../../bindings-node/test/support/fakes');
 const { admin, connected, DIRECT, poolFor, row, sessions, until } = require('./clients');
 const { control } = require('./server');
@@ -92,6 +93,18 @@ test('a cancel finds a Unix socket', async (t) => {
   await assertCancels(t, { host, port: 5432 });
 });
 
+test("a cancel takes the way of the config's own stream", async (t) => {
+  class Tunnel extends net.Socket {
+    connect() {
+      return super.connect(DIRECT.port, '127.0.0.1');
+    }
+  }
+  const stream = () => new Tunnel();
+  const takesFunction = new Client({ stream }).connection.stream !== stream;
+  // The oldest versions of pg take only the stream itself.
+  await assertCancels(t, takesFunction ? { host: scratch(t), stream } : { stream: stream() });
+});
+
 test("a cancel uses TLS, with the client's own certificate, when the client does", async (t) => {
   const cwd = scratch(t);
   const request = 'req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test';
@@ -113,7 +126,7 @@ test("a cancel uses TLS, with the client's own certificate, when the client does
 });
 
 test('a cancel that cannot get through holds its slot only until hookTimeoutMs', async (t) => {
-  const pool = poolFor(t, {}, { hookTimeoutMs: 200 });
+  const pool = poolFor(t, {}, { hookTimeoutMs: 1000 });
   const lease = await pool.acquire();
   await control('blackhole');
   t.after(() => control('drop', 'pass'));
@@ -126,15 +139,15 @@ test('a cancel that cannot get through holds its slot only until hookTimeoutMs',
 
 test('with no file descriptor free, a reset that hangs still ends at hookTimeoutMs', async () => {
   async function program() {
-    const reset = (client) => client.query('select pg_sleep(3)');
+    const reset = (client) => client.query('select pg_sleep(20)');
     const onEvent = ({ kind, hook, reason }) => kind === 'create' || console.log(hook ?? reason);
-    const pool = require('millpond/pg').pool({}, { hookTimeoutMs: 200, reset, onEvent });
+    const pool = require('millpond/pg').pool({}, { hookTimeoutMs: 1000, reset, onEvent });
     await pool.use(() => {
       require('node:assert').throws(() => {
         for (;;) require('node:fs').openSync(process.execPath);
       }, /EMFILE/);
     });
-    console.log((await pool.close({ timeoutMs: 2000 })).outstanding);
+    console.log((await pool.close({ timeoutMs: 10_000 })).outstanding);
   }
   const command = ['-c', 'ulimit -n 128 && exec "$0" -e "$1"', process.execPath, `(${program})()`];
   const { stdout } = await promisify(execFile)('sh', command, { cwd: ROOT });

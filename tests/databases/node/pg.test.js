@@ -226,6 +226,19 @@ test("tenants' search paths do not share a named statement", async (t) => {
   }
 });
 
+test('a change of path is seen when a statement that is already prepared makes it', async (t) => {
+  await admin('create schema three; create table three.node_rows as select 3 d');
+  const pool = poolFor(t);
+  const enter = { name: 'enter', text: "select set_config('search_path', $1, false)" };
+  const all = { name: 'all', text: 'select * from node_rows' };
+  await pool.use((client) => client.query(enter, ['public']));
+  await pool.use(async (client) => {
+    await client.query(enter, ['three']);
+    assert.deepEqual((await client.query(all)).rows, [{ d: 3 }]);
+  });
+  assert.deepEqual((await send(pool, all)).rows, []);
+});
+
 test('a primary that turns read-only retires its connections at the first failure', async (t) => {
   await admin('create database node_demoted');
   const database = 'node_demoted';

@@ -58,7 +58,8 @@ export function canceller(
     const closed = new Promise((resolve) => addAbortSignal(signal, socket).on('close', resolve));
     const giveUp = (): void => void socket.destroy();
     const send = async (): Promise<void> => {
-      await once(socket.connect(...(address as [string])), 'connect');
+      socket.connect(...(address as [string]));
+      await once(socket, 'connect');
       const stream = ssl ? await secure(socket, backend) : socket;
       // The server hangs up once it has passed the request on.
       stream

@@ -21,8 +21,9 @@ function markAdditions(emitter: EventEmitter): () => void {
   const names = new Set(Reflect.ownKeys(emitter));
   const earlier = new Map(emitter.eventNames().map((event) => [event, emitter.listeners(event)]));
   return () => {
-    for (const name of Reflect.ownKeys(emitter))
+    for (const name of Reflect.ownKeys(emitter)) {
       if (!names.has(name)) Reflect.deleteProperty(emitter, name);
+    }
     for (const event of emitter.eventNames()) {
       for (const listener of emitter.listeners(event)) {
         if (!earlier.get(event)?.includes(listener)) emitter.off(event, listener as () => void);
@@ -107,7 +108,8 @@ export class Session<C extends Client> {
 
   async #followPlan(): Promise<void> {
     const [plan, wire] = [this.#plan, this.#wire];
-    for (let step = plan.next(), reply; step; step = plan.next(reply), reply = undefined) {
+    for (let step = plan.next(); step;) {
+      let reply: string | undefined;
       try {
         if ('text' in step) reply = await wire.send(step.text);
         else if (step.kind === 'callSetup') await this.#callSetup();
@@ -118,6 +120,7 @@ export class Session<C extends Client> {
         const { code, severity } = Object(error) as DatabaseError;
         throw code && severity ? plan.explain(code, error) : error;
       }
+      step = plan.next(reply);
     }
     this.#cleanAt = wire.replies;
   }
@@ -135,10 +138,12 @@ export class Session<C extends Client> {
     check(this.#wire.status !== 'E', 'setup left a failed transaction, which undoes its work');
   }
 
-  async ping(context: millpond.HookContext): Promise<void> {
+  async validate(context: millpond.HookContext, users: Hook<C> | undefined): Promise<unknown> {
+    if (users) return this.until(context, users(this.#client, context));
     // Not an empty query, which a proxy may answer by itself.
     await this.until(context, this.#wire.send('SELECT 1'));
     this.#cleanAt++;
+    return true;
   }
 
   lend(): C {

@@ -27,7 +27,8 @@ function stopWatching(): void {
   connected.disable();
   // If another library has since wrapped ours, ours must stay.
   if (Client.prototype.connect !== watchedConnect) return;
-  [Client.prototype.connect, original] = [original!, undefined];
+  Client.prototype.connect = original!;
+  original = undefined;
 }
 
 export function closeQuietly(client: Client): void {
@@ -60,6 +61,8 @@ export class Strays {
     for (const it of open) if (it.connection.stream.destroyed) open.delete(it);
     this.#makesOneEachTime ||= open.size > 0 && clients.length > 0;
     for (const it of clients) open.add(it);
-    if (this.#makesOneEachTime) open.forEach((it) => (closeQuietly(it), open.delete(it)));
+    if (!this.#makesOneEachTime) return;
+    open.forEach(closeQuietly);
+    open.clear();
   }
 }

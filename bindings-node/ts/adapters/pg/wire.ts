@@ -1,4 +1,4 @@
-/** One client's traffic. Everything that pg does not document is used here, and nowhere else. */
+/** One client's traffic. pg's private names are used here, and nowhere else. */
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, type ClientConfig, type Connection, type DatabaseError, Query } from 'pg';
 import { type Backend, canceller } from './cancel';
@@ -15,7 +15,7 @@ interface Internals
     Partial<Record<'_queryQueue' | 'queryQueue' | '_sentQueryQueue', Work[]>> {
   _types: object;
   connectionParameters: ClientConfig;
-  connection: Connection & { parsedStatements: object };
+  connection: Connection & { parsedStatements: Fields };
 }
 
 /** A simple query whose reply meets no type parser. It is a `Query`, since pipeline mode takes no other. */
@@ -136,15 +136,17 @@ export class Wire {
 
   /** Resolves once the client is idle or closed. */
   async settle(): Promise<void> {
-    while (!this.isIdle && !this.#isClosed)
+    while (!this.isIdle && !this.#isClosed) {
       await new Promise<void>((wake) => (this.#onChange = wake));
+    }
   }
 
   /** Lets no more of a borrower's work reach the server. */
   abandon(reason: Error, mayWriteAgain: boolean): void {
     const { connection } = this.#client;
-    for (const work of this.#queue.splice(0))
+    for (const work of this.#queue.splice(0)) {
       process.nextTick(() => work.handleError(reason, connection));
+    }
     // A cursor or a stream writes to the socket by itself, and its next message could commit.
     if (mayWriteAgain || (this.#active && !(this.#active instanceof Query))) {
       this.#isMuted = true;
@@ -161,8 +163,9 @@ export class Wire {
       await this.#sendCancel(signal);
       if (socket.destroyed) return;
       // The server awaits the stream's next message, so only its hanging up shows that it has stopped.
-      if (this.#isMuted)
+      if (this.#isMuted) {
         socket.removeAllListeners('data').removeAllListeners('readable').end().resume();
+      }
       await Promise.race([this.settle(), sleep(pauseMs, undefined, { ref: false })]);
       if (this.#isClosed) return;
     }

@@ -93,6 +93,11 @@ impl PostgresSession {
     }
 
     #[napi(catch_unwind)]
+    pub fn note_statement(&mut self, sql: String) {
+        self.0.note_statement(sql.as_bytes());
+    }
+
+    #[napi(catch_unwind)]
     pub fn note_error(&mut self, code: String) {
         self.0.note_error(&code);
     }

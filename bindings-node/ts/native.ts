@@ -98,6 +98,7 @@ export interface NativeSession {
   reset(status: string, prepared: number | undefined): StepRow | null;
   nextStep(reply: string): StepRow | null;
   explain(code: string): StepRow | null;
+  noteStatement(sql: string): void;
   noteError(code: string): void;
   isInDoubt(): boolean;
   isRetired(): boolean;

@@ -64,6 +64,11 @@ export class PostgresSession {
     return failure ? toError(failure, { cause }) : cause;
   }
 
+  /** A borrower has sent this SQL. Tell of all of it, for a cheaper reset after plain loans, or of none. */
+  noteStatement(sql: string): void {
+    this.#native.noteStatement(sql);
+  }
+
   /** A borrower's statement has failed with this SQLSTATE. */
   noteError(code: string): void {
     this.#native.noteError(code);

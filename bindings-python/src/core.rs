@@ -37,6 +37,9 @@ pub struct Core {
     /// The driver's, by name. The collector can clear a dict, and so break a cycle through a hook.
     pub hooks: Strong<PyDict>,
     pub has_is_broken: bool,
+    /// Whether `is_broken` or `lend` must see a new loan.
+    pub inspects_loans: bool,
+    pub has_finish_reset: bool,
     pub is_async: bool,
     local: PerProcess<Local>,
 }
@@ -239,14 +242,17 @@ impl Core {
             let name = name.cast::<PyString>()?.to_string_lossy();
             with_value(&value, |value| checked.set(&name, value))?.map_err(refuse)?;
         }
-        let [validate, is_broken, abort] =
-            ["validate", "is_broken", "abort"].map(|name| hooks.contains(name).unwrap_or(false));
+        let [validate, is_broken, abort, lend, has_finish_reset] =
+            ["validate", "is_broken", "abort", "lend", "finish_reset"]
+                .map(|name| hooks.contains(name).unwrap_or(false));
         let present = Hooks { validate, is_broken, abort, garbage_collected: true };
         Ok(Self {
             engine: Engine::new(checked, present).map_err(refuse)?,
             driver: driver.into(),
             hooks: hooks.into(),
             has_is_broken: is_broken,
+            inspects_loans: is_broken || lend,
+            has_finish_reset,
             is_async,
             local: PerProcess::new(Local::new()),
         })
@@ -310,7 +316,7 @@ impl Core {
 
     /// Calls `hook(argument)` on a borrower's thread.
     fn call_as_hook(&self, hook: &Bound<'_, PyAny>, argument: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.run_hook(hook, argument).map(drop)
+        self.run_hook(hook, [argument]).map(drop)
     }
 
     /// Whether the caller is inside a hook that a borrower is running.

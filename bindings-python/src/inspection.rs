@@ -1,17 +1,19 @@
-//! The hooks that run on the borrower's own thread: `is_broken` and `reset`.
+//! The hooks that run on the borrower's own thread: `is_broken`, `reset` and the like.
 //!
 //! They are called from here, since a Python frame around them would cost as much as the whole loan.
-//! The driver is asked only about an answer that is neither `None` nor a `bool`.
+//! The driver is asked only about an answer that is not `None`, a `bool` or [`Unfinished`].
 
 use crate::cached::name;
 use crate::core::Core;
 use crate::errors::is_misuse;
 use crate::interpreter::{Strong, call, call_method};
+use millpond::Reset;
 use millpond::engine::{Fault, Verdict};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyString};
+use pyo3::types::{PyBool, PyFloat, PyString};
 use std::cell::RefCell;
+use std::time::Duration;
 
 type Any<'py> = Bound<'py, PyAny>;
 
@@ -20,11 +22,22 @@ thread_local! {
     static INSIDE: RefCell<Vec<(usize, Option<u64>)>> = const { RefCell::new(Vec::new()) };
 }
 
+/// `PENDING` or `DEFERRED`: what a `reset` returns when `finish_reset` must do the rest.
+#[pyclass(frozen, module = "millpond._native")]
+pub struct Unfinished(pub Reset);
+
+#[pymethods]
+impl Unfinished {
+    fn __repr__(&self) -> &'static str {
+        if self.0 == Reset::Pending { "millpond.PENDING" } else { "millpond.DEFERRED" }
+    }
+}
+
 /// Why a resource must retire, and what its borrower must then be made to raise.
 pub struct Rejection<Why>(pub Why, pub PyResult<()>);
 
 pub enum Cleaning<'py> {
-    Sound,
+    Passed(Reset),
     /// The awaitable that an async pool's `reset` gave.
     Begun(Any<'py>),
     Failed(Rejection<Verdict>),
@@ -39,12 +52,16 @@ impl Core {
         self.mark(py).map(|mark| INSIDE.with_borrow(|marks| marks.contains(&mark)))
     }
 
-    /// `hook(argument)`, noted so that a `close` from within it does not wait for itself.
+    /// `hook(*arguments)`, noted so that a `close` from within it does not wait for itself.
     #[inline]
-    pub fn run_hook<'py>(&self, hook: &Any<'py>, argument: &Any<'py>) -> PyResult<Any<'py>> {
+    pub fn run_hook<'py, const N: usize>(
+        &self,
+        hook: &Any<'py>,
+        arguments: [&Any<'py>; N],
+    ) -> PyResult<Any<'py>> {
         let mark = self.mark(hook.py())?;
         INSIDE.with_borrow_mut(|marks| marks.push(mark));
-        let answer = call(hook, [argument]);
+        let answer = call(hook, arguments);
         // Greenlets leave in any order.
         INSIDE.with_borrow_mut(|all| {
             all.iter().position(|it| *it == mark).map(|at| all.swap_remove(at))
@@ -52,15 +69,30 @@ impl Core {
         answer
     }
 
-    /// What the hook of this name makes of `resource`: `None`, a `bool`, or an awaitable.
+    /// Runs the hook of this name, if there is one.
     #[inline]
-    fn ask<'py>(&self, name: &Bound<'py, PyString>, resource: &Any<'py>) -> PyResult<Any<'py>> {
+    pub fn run_named<'py, const N: usize>(
+        &self,
+        name: &Bound<'py, PyString>,
+        arguments: [&Any<'py>; N],
+    ) -> PyResult<Option<Any<'py>>> {
+        let hook = self.hooks.bind(name.py()).get_item(name)?;
+        hook.map(|hook| self.run_hook(&hook, arguments)).transpose()
+    }
+
+    /// The answer of the hook of this name: `None`, a `bool`, [`Unfinished`] or an awaitable.
+    #[inline]
+    fn ask<'py, const N: usize>(
+        &self,
+        name: &Bound<'py, PyString>,
+        arguments: [&Any<'py>; N],
+    ) -> PyResult<Any<'py>> {
         let py = name.py();
-        let Some(hook) = self.hooks.bind(py).get_item(name)? else {
-            return Ok(py.None().into_bound(py));
-        };
-        let answer = self.run_hook(&hook, resource)?;
-        if answer.is_none() || answer.is_exact_instance_of::<PyBool>() {
+        let answer = self.run_named(name, arguments)?.unwrap_or_else(|| py.None().into_bound(py));
+        if answer.is_none()
+            || answer.is_exact_instance_of::<PyBool>()
+            || answer.is_exact_instance_of::<Unfinished>()
+        {
             return Ok(answer);
         }
         let answer = Strong::from(answer);
@@ -80,7 +112,7 @@ impl Core {
     #[inline]
     pub fn vet(&self, resource: &Any<'_>, is_new_loan: bool) -> Option<Rejection<Option<Fault>>> {
         let py = resource.py();
-        match self.ask(name!(py, "is_broken"), resource) {
+        match self.ask(name!(py, "is_broken"), [resource]) {
             Ok(answer) => answer.is(PyBool::new(py, true)).then(|| Rejection(None, Ok(()))),
             Err(raised) => {
                 let is_raised = is_new_loan && is_misuse(py, &raised);
@@ -100,16 +132,43 @@ impl Core {
             return Cleaning::Failed(Rejection(Verdict::Broken(fault), result));
         }
         if !resets {
-            return Cleaning::Sound;
+            return Cleaning::Passed(Reset::Done);
         }
-        let Rejection(fault, result) = match self.ask(name!(py, "reset"), resource) {
-            Ok(answer) if answer.is_none() || answer.is(PyBool::new(py, true)) => {
-                return Cleaning::Sound;
-            }
-            Ok(answer) if answer.is(PyBool::new(py, false)) => Rejection(Fault::refused(), Ok(())),
-            Ok(pending) => return Cleaning::Begun(pending),
+        let Rejection(fault, result) = match self.ask(name!(py, "reset"), [resource]) {
+            Ok(answer) => match self.progress(&answer) {
+                Some(Ok(progress)) => return Cleaning::Passed(progress),
+                Some(Err(fault)) => Rejection(fault, Ok(())),
+                None => return Cleaning::Begun(answer),
+            },
             Err(raised) => self.blame(py, raised, false),
         };
         Cleaning::Failed(Rejection(Verdict::ResetFailed(fault), result))
+    }
+
+    /// What the answer of `reset` or `finish_reset` means; `None` if it is an awaitable.
+    #[inline]
+    pub fn progress(&self, answer: &Any<'_>) -> Option<Result<Reset, Fault>> {
+        let py = answer.py();
+        if answer.is_none() || answer.is(PyBool::new(py, true)) {
+            Some(Ok(Reset::Done))
+        } else if answer.is(PyBool::new(py, false)) {
+            Some(Err(Fault::refused()))
+        } else {
+            let Unfinished(progress) = *answer.cast_exact::<Unfinished>().ok()?.get();
+            let orphaned =
+                || Fault::said("it left work for finish_reset, and there is no such hook");
+            Some(self.has_finish_reset.then_some(progress).ok_or_else(orphaned))
+        }
+    }
+
+    /// Runs `finish_reset` for a new loan, and returns whether the reply has come.
+    pub fn read_reply(&self, resource: &Any<'_>, wait: Duration) -> Result<bool, Rejection<Fault>> {
+        let py = resource.py();
+        let seconds = PyFloat::new(py, wait.as_secs_f64());
+        let answer = self.ask(name!(py, "finish_reset"), [resource, &seconds]);
+        match self.progress(&answer.map_err(|raised| self.blame(py, raised, false))?) {
+            Some(Err(fault)) => Err(Rejection(fault, Ok(()))),
+            progress => Ok(matches!(progress, Some(Ok(Reset::Done)))),
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::core::{Attend, Core};
 use crate::interpreter::{Exclusive, Strong, finalize};
-use millpond::Hook;
-use millpond::engine::{self, Created, Fault, Returning, SlotId, Verdict};
+use millpond::engine::{self, Clock, Created, Fault, Returning, SlotId, SystemClock, Verdict};
+use millpond::{Hook, Reset};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
@@ -30,32 +30,38 @@ pub struct Job {
 impl Job {
     pub fn new(py: Python<'_>, core: Strong<Core>, work: Work) -> Self {
         let (hook, slot) = match &work {
-            Work::Job(job) => (job.hook(), job.slot()),
-            Work::Reset(returning) => (Hook::Reset, returning.slot()),
+            Work::Job(job) if job.hook() == Hook::Reset => ("finish_reset", job.slot()),
+            Work::Job(job) => (job.hook().name(), job.slot()),
+            Work::Reset(returning) => ("reset", returning.slot()),
         };
         let resource = core.get().store().resources.get(&slot).map(|it| it.share(py));
         let epoch = core.get().epoch();
-        Self { core, work: Exclusive::new(Some(work)), hook: hook.name(), slot, resource, epoch }
+        Self { core, work: Exclusive::new(Some(work)), hook, slot, resource, epoch }
     }
 
     fn take(&self) -> Option<Work> {
         self.work.replace(None).filter(|_| self.epoch == self.core.get().epoch())
     }
 
-    fn report(&self, py: Python<'_>, attend: Attend, result: Result<(), Fault>) -> PyResult<()> {
+    fn report(&self, py: Python<'_>, attend: Attend, result: Result<Reset, Fault>) -> PyResult<()> {
         let (core, Some(work)) = (self.core.get(), self.take()) else { return Ok(()) };
         let is_destroy = matches!(&work, Work::Job(job) if job.hook() == Hook::Destroy);
         let _destroyed = is_destroy.then(|| core.store().resources.remove(&self.slot));
         core.drive(py, attend, |engine, effects| match work {
             Work::Reset(returning) => {
-                let verdict = result
-                    .map_or_else(Verdict::ResetFailed, |()| Verdict::Reset(millpond::Reset::Done));
-                engine.returned(returning, verdict, effects);
+                engine.returned(
+                    returning,
+                    result.map_or_else(Verdict::ResetFailed, Verdict::Reset),
+                    effects,
+                );
             }
             Work::Job(job) if job.hook() == Hook::Create => {
                 engine.created(job, Err(result.err().unwrap_or_else(Fault::refused)), effects);
             }
-            Work::Job(job) => engine.finished(job, result, effects),
+            Work::Job(job) => {
+                let ended = |it| (it == Reset::Done).then_some(()).ok_or_else(Fault::unanswered);
+                engine.finished(job, result.and_then(ended), effects);
+            }
         })
     }
 }
@@ -66,6 +72,17 @@ impl Job {
     #[getter]
     fn resource(&self, py: Python<'_>) -> Option<Py<PyAny>> {
         self.resource.as_ref().map(|resource| resource.clone_ref(py))
+    }
+
+    /// Seconds until the hook counts as stuck; `None` for never.
+    #[getter]
+    fn timeout(&self) -> Option<f64> {
+        self.work.with(|work| match work {
+            Some(Work::Job(job)) => {
+                job.deadline().after(SystemClock.now()).map(|it| it.as_secs_f64())
+            }
+            _ => None,
+        })
     }
 
     #[getter]
@@ -82,9 +99,10 @@ impl Job {
         core.drive(py, Attend::Now, |engine, effects| engine.created(job, Ok(created), effects))
     }
 
-    /// Any other hook succeeded.
-    fn passed(&self, py: Python<'_>) -> PyResult<()> {
-        self.report(py, Attend::Now, Ok(()))
+    /// Any other hook has returned. Only the `answer` of `reset` or `finish_reset` is given.
+    fn returned(&self, answer: &Bound<'_, PyAny>) -> PyResult<()> {
+        let progress = self.core.get().progress(answer).unwrap_or(Ok(Reset::Done));
+        self.report(answer.py(), Attend::Now, progress)
     }
 
     /// The hook raised `error`, or with `None` answered no.

@@ -17,6 +17,7 @@ mod lender;
 mod parting;
 mod records;
 mod request;
+mod sessions;
 mod site;
 mod values;
 mod wait;
@@ -29,15 +30,23 @@ mod _native {
         bell::Bell,
         core::Core,
         errors::{already_configured, bad_hook, unconfigured},
+        inspection::Unfinished,
         job::Job,
         lease::{AsyncLease, Lease, Scope},
         lender::{Lender, TaskLender, ThreadLender},
         parting::Parting,
+        sessions::{Session, Siblings},
         wait::Wait,
     };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pymodule_export]
+    const PENDING: Unfinished = Unfinished(millpond::Reset::Pending);
+
+    #[pymodule_export]
+    const DEFERRED: Unfinished = Unfinished(millpond::Reset::Deferred);
 
     #[pymodule_init]
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {

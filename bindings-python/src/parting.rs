@@ -20,9 +20,10 @@ impl Parting {
     #[cold]
     pub fn send_home(
         py: Python<'_>,
-        holding: Holding,
+        mut holding: Holding,
         ending: Ending,
     ) -> PyResult<Option<Bound<'_, PyAny>>> {
+        holding.revoke(py)?;
         let driver = holding.core.get().driver.share(py);
         let parting = allocate(py, Self { held: Held::new(holding), ending })?;
         let pending = call_method(driver.bind(py), name!(py, "end_from_afar"), [&parting])?;

@@ -9,7 +9,7 @@ use crate::lender::{Lender, approach, resolve, unless_replaced};
 use crate::site;
 use crate::values::Optional;
 use crate::wait::{Wait, Waiter};
-use millpond::engine::{Acquired, Outcome, Request, Site, Ticket, Timeout};
+use millpond::engine::{Acquired, Borrower, Outcome, Request, Site, Ticket, Timeout};
 use pyo3::prelude::*;
 
 /// What one call asks for.
@@ -33,6 +33,11 @@ impl Ask {
             priority: priority.priority()?,
         })
     }
+
+    #[inline]
+    fn request(&self, borrower: Borrower, resume: Option<Ticket>) -> Request {
+        Request { borrower, timeout: self.timeout, priority: self.priority, resume }
+    }
 }
 
 pub enum Progress {
@@ -45,7 +50,7 @@ pub enum Progress {
 pub fn request(
     lender: &Bound<'_, Lender>,
     ask: &Ask,
-    resume: Option<Ticket>,
+    mut resume: Option<Ticket>,
 ) -> PyResult<Progress> {
     let py = lender.py();
     loop {
@@ -53,9 +58,10 @@ pub fn request(
         let progress = match core.get().engine.claim(&borrower) {
             Some(loan) => Some(Progress::Lent(Holding::new(core, loan))),
             None => {
-                let request =
-                    Request { borrower, timeout: ask.timeout, priority: ask.priority, resume };
-                ask_ledger(lender, core, &request)?
+                let mut request = ask.request(borrower, resume);
+                let progress = ask_ledger(lender, core, &mut request)?;
+                resume = request.resume;
+                progress
             }
         };
         match progress {
@@ -75,7 +81,7 @@ pub fn request(
 fn ask_ledger(
     lender: &Bound<'_, Lender>,
     core: Strong<Core>,
-    request: &Request,
+    request: &mut Request,
 ) -> PyResult<Option<Progress>> {
     let (py, mut mailbox) = (lender.py(), None);
     let progress = core.get().drive(py, Attend::Now, |engine, effects| {
@@ -88,7 +94,11 @@ fn ask_ledger(
             }
         })
     })?;
-    progress.map(Some).or_else(|error| unless_replaced(lender, &core, error).map(|()| None))
+    match progress {
+        Ok(Progress::Lent(unseen)) => Ok(unseen.read_reply(py, Some(request))?.map(Progress::Lent)),
+        Ok(queued) => Ok(Some(queued)),
+        Err(error) => unless_replaced(lender, &core, error).map(|()| None),
+    }
 }
 
 /// Carries on from the outcome of a wait.
@@ -101,7 +111,12 @@ pub fn resume(
     let py = lender.py();
     match outcome {
         Outcome::Lent(loan) => {
-            if let Some(holding) = Holding::new(wait.core.share(py), loan).vet(py, true)? {
+            let kind = if wait.core.get().is_async { Borrower::task } else { Borrower::thread };
+            let mut request = ask.request(kind(ask.site), wait.ticket);
+            let unseen = Holding::new(wait.core.share(py), loan);
+            if let Some(unseen) = unseen.read_reply(py, Some(&mut request))?
+                && let Some(holding) = unseen.vet(py, true)?
+            {
                 return Ok(Progress::Lent(holding));
             }
         }
@@ -145,7 +160,9 @@ pub fn try_lend(lender: &Bound<'_, Lender>) -> PyResult<Option<Holding>> {
         match found {
             Ok(None) => return Ok(None),
             Ok(Some(unseen)) => {
-                if let Some(holding) = unseen.vet(py, false)? {
+                if let Some(unseen) = unseen.read_reply(py, None)?
+                    && let Some(holding) = unseen.vet(py, false)?
+                {
                     return Ok(Some(holding));
                 }
             }

@@ -67,7 +67,7 @@ pub enum Step {
     CallSetup,
     /// Make the driver forget the statements that it has prepared.
     ForgetStatements,
-    /// Send MySQL's `COM_RESET_CONNECTION`, then the driver's own character set and autocommit mode.
+    /// Send MySQL's `COM_RESET_CONNECTION`.
     ResetConnection,
 }
 
@@ -104,6 +104,10 @@ pub trait Session: Send + Sync {
     /// The last step failed with this SQLSTATE, or MySQL error number. Gives a better error, if any.
     fn explain(&self, code: &str) -> Option<Error>;
 
+    /// A borrower sent this SQL. A driver that tells of all that it sends gets a cheaper reset after
+    /// loans that ran only plain reads and writes; one that tells of none loses nothing else.
+    fn note_statement(&mut self, _sql: &[u8]) {}
+
     /// A borrower's statement failed with this SQLSTATE, or MySQL error number.
     fn note_error(&mut self, code: &str);
 
@@ -112,6 +116,11 @@ pub trait Session: Send + Sync {
 
     /// Whether what another connection found out has made this one useless.
     fn is_retired(&self) -> bool;
+
+    /// Whether every loan listens to this channel, so that its notifications are no one borrower's.
+    fn listens_to(&self, _channel: &str) -> bool {
+        false
+    }
 
     /// Whether a pooler such as PgBouncer stands between. Known once `open` has ended.
     fn is_behind_pooler(&self) -> bool {

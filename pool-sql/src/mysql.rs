@@ -12,6 +12,15 @@ const ASK_PLACE: &str = "SELECT CONCAT_WS(' ', @@global.read_only, \
     IFNULL(HEX(CONVERT(DATABASE() USING utf8mb4)), ''), @@collation_database, \
     IFNULL(HEX(CONCAT('' /*!80000 , CURRENT_ROLE() */ /*M!100005 , CURRENT_ROLE() */)), '')) LIMIT 1";
 
+/// What the driver chose as it logged in, and the `init_connect` that the server ran for this user. The
+/// protocol's reset undoes both.
+const ASK_LOGIN: &str = "SELECT CONCAT('SET character_set_client=', @@character_set_client, \
+    ',character_set_results=', IFNULL(@@character_set_results, 'NULL'), \
+    ',collation_connection=', @@collation_connection, ',autocommit=', @@autocommit, ';', \
+    IF(EXISTS(SELECT 1 FROM information_schema.user_privileges \
+    WHERE privilege_type IN ('SUPER', 'CONNECTION_ADMIN', 'CONNECTION ADMIN') \
+    AND HEX(REPLACE(grantee, '''', '')) = HEX(CURRENT_USER())), '', HEX(@@global.init_connect))) LIMIT 1";
+
 #[derive(Default)]
 struct Place {
     is_writable: bool,
@@ -24,6 +33,7 @@ struct Place {
 #[derive(Clone, Copy)]
 enum Purpose {
     Nothing,
+    Login,
     FirstWipe,
     Baseline,
     Place,
@@ -33,7 +43,9 @@ enum Purpose {
 pub struct MySql {
     config: Config,
     sibling: Sibling,
-    /// The statements that follow a wipe: those of `connect`, then the setup's.
+    /// The statements that follow a wipe: those of the login.
+    login: Vec<String>,
+    /// And then those of `connect`, then the setup's.
     restoration: Vec<String>,
     place: Place,
     agenda: VecDeque<(Step, Purpose)>,
@@ -43,9 +55,9 @@ pub struct MySql {
 impl MySql {
     /// The session of a new connection.
     pub fn new(config: Config, siblings: Siblings) -> Self {
-        let (restoration, place, agenda) = Default::default();
+        let (login, restoration, place, agenda) = Default::default();
         let sibling = Sibling::new(siblings);
-        Self { config, sibling, restoration, place, agenda, awaited: Purpose::Nothing }
+        Self { config, sibling, login, restoration, place, agenda, awaited: Purpose::Nothing }
     }
 
     fn plan(&mut self, step: Step) {
@@ -54,6 +66,25 @@ impl MySql {
 
     fn ask_place(&mut self, purpose: Purpose) {
         self.agenda.push_back((Step::Ask(ASK_PLACE.into()), purpose));
+    }
+
+    fn plan_wipe(&mut self, purpose: Purpose) {
+        self.agenda.push_back((Step::ResetConnection, purpose));
+        self.agenda.extend(self.login.iter().map(|it| (Step::Run(it.clone()), Purpose::Nothing)));
+        self.ask_place(Purpose::Place);
+    }
+
+    fn finish_opening(&mut self, reply: &str) -> Result<(), Error> {
+        let (drivers_choices, init_connect) = reply.split_once(';').ok_or_else(Error::garbled)?;
+        let init_connect = from_hex(init_connect)?;
+        // Whatever else it does, such as logging the login, is meant to happen once.
+        let all = statements(&init_connect, Syntax::MySql).unwrap_or_default();
+        let settings = all.iter().filter(|it| must_repeat(it) == Some(true)).map(|it| it.text);
+        self.login = settings.chain([drivers_choices]).map(String::from).collect();
+        self.plan_wipe(Purpose::FirstWipe);
+        self.plan_setup();
+        self.ask_place(Purpose::Baseline);
+        Ok(())
     }
 
     fn plan_setup(&mut self) {
@@ -106,17 +137,16 @@ impl Session for MySql {
         }
         if self.config.resets_session {
             self.ask_place(Purpose::Baseline);
-            self.agenda.push_back((Step::ResetConnection, Purpose::FirstWipe));
-            self.ask_place(Purpose::Place);
+            self.agenda.push_back((Step::Ask(ASK_LOGIN.into()), Purpose::Login));
+        } else {
+            self.plan_setup();
+            self.ask_place(Purpose::Baseline);
         }
-        self.plan_setup();
-        self.ask_place(Purpose::Baseline);
     }
 
     fn reset(&mut self, transaction: Transaction, _: Option<usize>) -> Result<(), Error> {
         if self.config.resets_session {
-            self.plan(Step::ResetConnection);
-            self.ask_place(Purpose::Place);
+            self.plan_wipe(Purpose::Nothing);
             self.plan_setup();
             return Ok(());
         }
@@ -136,6 +166,7 @@ impl Session for MySql {
                 self.place = read_place(reply)?;
                 self.sibling.note_birth(self.place.is_writable);
             }
+            Purpose::Login => self.finish_opening(reply)?,
             Purpose::Place => self.return_to_place(read_place(reply)?)?,
         }
         let Some((step, purpose)) = self.agenda.pop_front() else { return Ok(None) };

@@ -3,9 +3,9 @@
 use crate::lexer::Token;
 
 /// Keywords that a parenthesis may follow, and built-in functions that leave a session as it is.
-const HARMLESS: &str = "all and any array as between by case cast distinct else exists filter from \
+const HARMLESS: &str = "all and any array as between by case cast conflict distinct else exists filter from \
     in join lateral like materialized not on or over row select set some then union using values \
-    when where except intersect having limit offset \
+    when where returning except intersect having limit offset \
     abs array_agg array_length array_to_string avg bool_and bool_or btrim cardinality char_length \
     coalesce concat concat_ws convert count decode encode extract format generate_series \
     generate_subscripts greatest if ifnull least left length lower max md5 min nullif quote_ident \
@@ -22,20 +22,22 @@ const WRITES: [&str; 5] = ["into", "insert", "update", "delete", "merge"];
 
 /// Whether these tokens write nothing, and call only harmless functions or `also`.
 pub fn is_harmless(tokens: &[Token<'_>], also: &str) -> bool {
+    !tokens.iter().any(|token| WRITES.iter().any(|word| token.is(word)))
+        && calls_only_harmless(tokens, also)
+}
+
+pub fn calls_only_harmless(tokens: &[Token<'_>], also: &str) -> bool {
     let is_known = |name: &str| name == also || HARMLESS.split(' ').any(|it| it == name);
-    (0..tokens.len()).all(|at| {
-        let is_call = tokens.get(at + 1) == Some(&Token::Symbol('('));
-        match (&tokens[..at], &tokens[at]) {
-            (_, Token::Word(word)) if WRITES.contains(&word.as_str()) => false,
-            _ if !is_call => true,
-            // A type's size, or an alias with columns.
-            ([.., Token::Symbol(':'), Token::Symbol(':')], _) => true,
-            ([.., before], _) if before.is("as") => true,
-            ([.., schema, Token::Symbol('.')], Token::Word(name)) => {
-                schema.is("pg_catalog") && is_known(name)
-            }
-            (_, Token::Word(name)) => is_known(name),
-            (_, token) => !matches!(token, Token::QuotedName(_)),
+    let mut calls = (1..tokens.len()).filter(|&at| tokens[at] == Token::Symbol('('));
+    calls.all(|at| match &tokens[..at] {
+        // A type's size, or the columns of an alias or of a table that is written to.
+        [.., Token::Symbol(':'), Token::Symbol(':'), _] => true,
+        [.., before, _] if before.is("as") || before.is("into") => true,
+        [.., before, _, Token::Symbol('.'), _] if before.is("into") => true,
+        [.., schema, Token::Symbol('.'), Token::Word(name)] => {
+            schema.is("pg_catalog") && is_known(name)
         }
+        [.., Token::Word(name)] => is_known(name),
+        before => !matches!(before, [.., Token::QuotedName(_)]),
     })
 }

@@ -6,14 +6,18 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from functools import partial
 
 import psycopg
 import pytest
+import sqlalchemy
+from faults import in_background
 
 import millpond
 from millpond import dbapi
+from millpond.sqlalchemy import MillpondPool
 
 
 @pytest.fixture
@@ -35,7 +39,78 @@ def test_sqlite_rolls_back_before_it_restores_autocommit(connect, reset_session)
             first.isolation_level, first.row_factory, first.text_factory = "", sqlite3.Row, bytes
             first.execute("insert into notes values ('unfinished')")
         assert rows(pool, "select count(*), 'text' from notes") == [(0, "text")]
-        assert (first.isolation_level, pool.stats().created) == (None, 1)
+        with pool.borrow() as second:
+            assert (second.isolation_level, pool.stats().created) == (None, 1)
+
+
+def test_sqlite_borrowers_transaction_mode_does_not_swallow_the_next_ones_insert(connect):
+    with dbapi.pool(partial(connect, isolation_level=None), max_size=1) as pool:
+        with pool.borrow() as connection:
+            if sys.version_info >= (3, 12):
+                connection.autocommit = False
+            else:
+                connection.isolation_level = "IMMEDIATE"
+            connection.execute("insert into notes values ('unfinished')")
+        rows(pool, "insert into notes values ('kept')")
+        assert rows(pool, "select * from notes") == [("kept",)]
+        assert pool.stats().created == 1
+
+
+def test_sqlite_handle_and_its_cursors_end_with_the_loan(connect):
+    with dbapi.pool(partial(connect, timeout=0)) as pool, closing(connect(timeout=0)) as other:
+        with pool.borrow() as connection:
+            with connection:
+                written = connection.executemany("insert into notes values (?)", ["a", "b", "c"])
+            cursor = connection.execute("select * from notes")
+            assert (next(cursor), cursor.connection) == (("a",), connection)
+            assert isinstance(connection, sqlite3.Connection) and isinstance(cursor, sqlite3.Cursor)
+            with pool.borrow() as second, pytest.raises(TypeError, match="dbapi.unwrap"):
+                other.backup(second)
+        other.execute("begin exclusive")  # The half-read cursor holds no lock.
+        assert written.rowcount == 3
+        for late in (connection.commit, cursor.fetchone, lambda: cursor.connection.rollback()):
+            with pytest.raises(millpond.StaleLeaseError):
+                late()
+
+
+def test_sqlite_query_that_outlives_its_scope_is_interrupted(connect):
+    endless = (
+        "with recursive n(a) as (select began() union all select a + 1 from n) select max(a) from n"
+    )
+    began = threading.Event()
+    with dbapi.pool(
+        connect, max_size=1, setup=lambda it: it.create_function("began", 0, began.set)
+    ) as pool:
+        with pool.borrow() as connection:
+            query = in_background(connection.execute, endless)
+            began.wait(20)
+        assert rows(pool, "select 1") == [(1,)]
+        assert "interrupted" in str(query.exception(20))
+
+
+@pytest.mark.parametrize("in_memory", [False, True])
+def test_sqlite_borrowers_callback_does_not_hear_the_next_unless_data_would_go(connect, in_memory):
+    heard, memory = [], partial(sqlite3.connect, ":memory:", check_same_thread=False)
+    with dbapi.pool(memory if in_memory else connect, max_size=1) as pool:
+        with pool.borrow() as connection:
+            connection.set_trace_callback(heard.append)
+        rows(pool, "select 'secret'")
+        assert ("select 'secret'" in heard, pool.stats().created) == (
+            (True, 1) if in_memory else (False, 2)
+        )
+
+
+@pytest.mark.parametrize("is_text", [True, False])
+def test_sqlite_setup_holds_for_every_loan(connect, is_text):
+    text = "pragma cache_size = 77; create temp table scratch (a)"
+    with dbapi.pool(connect, setup=text if is_text else lambda it: it.executescript(text)) as pool:
+        for _ in range(2):
+            assert rows(
+                pool, "select *, (select count(*) from scratch) from pragma_cache_size"
+            ) == [(77, 0)]
+            with pool.borrow() as connection:
+                connection.executescript("pragma cache_size = 5; insert into scratch values (1)")
+        assert pool.stats().created == 1
 
 
 def test_sqlite_session_goes_back_to_connects(connect):
@@ -93,10 +168,28 @@ def test_hooks_configure_the_singleton(connect):
         millpond.close()
 
 
-def test_own_hook_replaces_the_ready_made_one(connect):
-    with dbapi.pool(connect, reset=None) as pool:
-        rows(pool, "insert into notes values ('left')")
-        assert rows(pool, "select * from notes") == [("left",)]
+@pytest.mark.parametrize("reset", [None, sqlite3.Connection.commit])
+def test_own_reset_does_not_replace_the_rollback(connect, reset):
+    with dbapi.pool(connect, reset=reset) as pool:
+        rows(pool, "insert into notes values ('half')")
+        assert rows(pool, "select * from notes") == []
+
+
+def test_reset_that_was_swapped_out_of_the_hooks_is_noticed(connect):
+    with millpond.Pool(**dbapi.hooks(connect) | {"reset": None}) as pool:
+        rows(pool, "insert into notes values ('half')")
+        with pytest.raises(millpond.ConfigError, match="reset was replaced"):
+            pool.acquire()
+        assert rows(pool, "select * from notes") == []
+
+
+def test_own_hooks_are_given_the_drivers_connection(connect):
+    given = []
+    names = ("validate", "reset", "is_broken", "destroy")
+    own = {name: lambda it, name=name: given.append((name, type(it))) for name in names}
+    with dbapi.pool(connect, validate_after=0, **own) as pool:
+        rows(pool, "select 1")
+    assert set(given) == {(name, sqlite3.Connection) for name in names}
 
 
 class NotSupportedError(Exception):
@@ -136,28 +229,78 @@ class Unknown:
 def test_unknown_driver_is_pinged_and_restored():
     with dbapi.pool(Unknown, validate_after=0) as pool:
         with pool.borrow() as first:
-            first.autocommit, first.pings = True, 0
+            own, first.autocommit, first.pings = dbapi.unwrap(first), True, 0
         with pool.borrow() as second:
-            assert (second, second.autocommit, second.pings) == (first, False, 1)
+            assert (dbapi.unwrap(second), second.autocommit, second.pings) == (own, False, 1)
+
+
+class Foreign(Unknown):
+    """Has a reset of its own, which the pool must be told of."""
+
+    def __init__(self):
+        super().__init__()
+        self.session, self.threads = [], set()
+
+
+@dbapi.register
+class ForeignDriver(dbapi.Driver):
+    connection_type = Foreign
+
+    def reset(self):
+        return millpond.DEFERRED
+
+    def wipe(self):
+        self.connection.session.clear()
+        self.connection.threads.add(threading.current_thread())
+
+
+def test_registered_driver_is_wiped_on_a_worker_and_set_up_again():
+    with dbapi.pool(Foreign, max_size=1, setup=lambda it: it.session.append("setup")) as pool:
+        for _ in range(3):
+            with pool.borrow() as connection:
+                assert connection.session == ["setup"]
+                assert threading.current_thread() not in connection.threads
+                connection.session.append("borrower")
+
+
+@pytest.mark.parametrize("driver", [dbapi.Driver, Foreign, "psycopg"])
+def test_what_is_no_driver_cannot_be_registered(driver):
+    with pytest.raises(millpond.ConfigError, match="subclass of Driver"):
+        dbapi.register(driver)
+
+
+@pytest.mark.parametrize(
+    ("package", "name", "connect", "least"),
+    [
+        (psycopg, "__version__", psycopg.connect, "psycopg 3.2.4"),
+        (sqlalchemy, "__version__", None, "SQLAlchemy 2.0.24"),
+    ],
+)
+def test_too_old_a_library_is_refused_with_the_least_version(
+    postgres, monkeypatch, package, name, connect, least
+):
+    monkeypatch.setattr(package, name, "2.0.9")
+    with pytest.raises(millpond.PoolError, match=f"needs {least} or later, and this is 2.0.9"):
+        dbapi.pool(connect).acquire() if connect else MillpondPool(Unknown)
 
 
 def test_unknown_drivers_closed_socket_is_noticed_without_a_ping():
     with dbapi.pool(Unknown, validate_after=None) as pool:
         with pool.borrow() as first:
-            pass
-        first.server.close()
+            own = dbapi.unwrap(first)
+        own.server.close()
         with pool.borrow() as second:
-            assert second is not first
-        assert first.pings == 0
+            assert dbapi.unwrap(second) is not own
+        assert own.pings == 0
 
 
 def test_unknown_drivers_hung_ping_is_unblocked(eventually):
     with dbapi.pool(Unknown, max_size=1, validate_after=0, hook_timeout=0.3) as pool:
         with pool.borrow() as first:
-            first.hangs = True
+            own, first.hangs = dbapi.unwrap(first), True
         with pool.borrow() as second:
-            assert second is not first
-        eventually(lambda: first.fileno() == -1)
+            assert dbapi.unwrap(second) is not own
+        eventually(lambda: own.fileno() == -1)
 
 
 @pytest.mark.parametrize(
@@ -167,6 +310,10 @@ def test_unknown_drivers_hung_ping_is_unblocked(eventually):
         (psycopg.AsyncConnection.connect, {}, "async_pool"),
         (Unknown, {"reset_session": "no"}, "reset_session must be True or False"),
         (Unknown, {"create": Unknown}, "create is not an option"),
+        (Unknown, {"setup": ["set a = 1"]}, "setup must be SQL text"),
+        (Unknown, {"setup": "set a = '\0'"}, "no NUL"),
+        (Unknown, {"setup": psycopg.AsyncConnection.commit}, "async_pool"),
+        (Unknown, {"reset": "rollback"}, "reset must be a function"),
         (Unknown, {"max_sise": 1}, "max_size"),
     ],
 )
@@ -206,7 +353,8 @@ def test_connect_that_repeats_itself_is_explained_and_harms_no_borrower(connect,
         with pool.borrow(), pytest.raises(millpond.PoolError, match="same connection twice"):
             pool.acquire()
         with pool.borrow() as connection:
-            assert (connection, pool.stats().created, pool.stats().destroyed) == (only, 1, 0)
+            assert dbapi.unwrap(connection) is only
+            assert (pool.stats().created, pool.stats().destroyed) == (1, 0)
 
 
 def test_closed_sqlite_connection_from_connect_is_explained(connect):
@@ -221,7 +369,7 @@ def test_closed_sqlite_connection_from_connect_is_explained(connect):
 def test_new_connection_at_a_lost_ones_address_is_no_repeat(connect, driver):
     create, addresses = dbapi.hooks(driver or connect)["create"], []
     while len(set(addresses)) == len(addresses):
-        addresses.append(id(create()))
+        addresses.append(id(create().driver.given))
         gc.collect()
     assert addresses[-1] in addresses[:-1]
 

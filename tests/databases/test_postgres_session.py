@@ -1,134 +1,16 @@
-"""What a borrower leaves on a PostgreSQL session goes, and what `connect` set up stays."""
+"""What a borrower leaves on a PostgreSQL session goes, and what `connect` and `setup` did stays."""
 
-import asyncio
 import os
+import subprocess
 import sys
-from contextlib import closing, contextmanager
 from functools import partial
 
-import asyncpg
-import pg8000.dbapi
 import psycopg
 import psycopg2
-import psycopg2.extras
 import pytest
 from faults import control
 
 import millpond.dbapi
-
-SCHEMA = """
-drop schema if exists tenant cascade;
-create schema tenant;
-create table tenant.notes (body text);
-create sequence tenant.counter;
-create function tenant.enter() returns text language sql
-    as $$ select set_config('stored.tenant', 'acme', false) $$;
-do $$ begin
-    create role reader; create role writer;
-exception when duplicate_object then end $$;
-"""
-
-
-class Threaded:
-    def __init__(self, connect):
-        self.connect = connect
-
-    def open(self, setup, commit=True, **options):
-        def connect():
-            connection = self.connect()
-            for statement in setup:
-                self.run(connection, statement)
-            if commit:
-                connection.commit()
-            return connection
-
-        self.pool = millpond.dbapi.pool(connect, max_size=1, **options)
-
-    def run(self, connection, sql):
-        with closing(connection.cursor()) as cursor:
-            cursor.execute(sql)
-            return cursor.fetchone()[0] if cursor.description else None
-
-    def loan(self, *statements, commit=True):
-        with self.pool.borrow() as connection:
-            answers = [self.run(connection, sql) for sql in statements]
-            if commit:
-                connection.commit()
-        return answers[-1]
-
-    def close(self):
-        self.pool.close()
-
-
-class Preparing(Threaded):
-    """psycopg's reset differs while it has prepared statements to spare."""
-
-    def loan(self, *statements, commit=True):
-        with self.pool.borrow() as connection:
-            connection.execute("select 'spared'", prepare=True)
-            connection.commit()
-        return super().loan(*statements, commit=commit)
-
-
-class Asyncio:
-    def open(self, setup, commit=True, **options):
-        async def connect():
-            connection = await psycopg.AsyncConnection.connect()
-            for statement in setup:
-                await connection.execute(statement)
-            if commit:
-                await connection.commit()
-            return connection
-
-        self.loop = asyncio.new_event_loop()
-        self.pool = millpond.dbapi.async_pool(connect, max_size=1, **options)
-
-    def loan(self, *statements, commit=True):
-        async def borrow():
-            async with self.pool.borrow() as connection:
-                for sql in statements:
-                    cursor = await connection.execute(sql)
-                if commit:
-                    await connection.commit()
-                return (await cursor.fetchone())[0] if cursor.description else None
-
-        return self.loop.run_until_complete(borrow())
-
-    def close(self):
-        self.loop.run_until_complete(self.pool.close())
-        self.loop.close()
-
-
-def connect_pg8000():
-    host, port = os.environ["PGHOST"], int(os.environ["PGPORT"])
-    # Making a TLS context for each connection is slow, and this server has no certificate.
-    return pg8000.dbapi.connect("postgres", host, port=port, ssl_context=False)
-
-
-DRIVERS = {
-    "psycopg": partial(Threaded, psycopg.connect),
-    "preparing": partial(Preparing, psycopg.connect),
-    "asyncio": Asyncio,
-    "psycopg2": partial(Threaded, partial(psycopg2.connect, "")),
-    "pg8000": partial(Threaded, connect_pg8000),
-}
-
-
-@pytest.fixture(params=DRIVERS)
-def pooled(request, postgres):
-    """Opens a pool of one, whose `connect` runs these statements. It must never need another."""
-    postgres.execute(SCHEMA)
-
-    @contextmanager
-    def open_pool(*setup, connections=1, **options):
-        driver = DRIVERS[request.param]()
-        driver.open(setup, **options)
-        with closing(driver):
-            yield driver
-            assert driver.pool.stats().created == connections
-
-    return open_pool
-
 
 TEMPS = (
     "select coalesce(string_agg(relname, ' ' order by relname), '') from pg_class"
@@ -146,7 +28,7 @@ PREPARED = (
 CURSORS = "select coalesce(string_agg(name, ' '), '') from pg_cursors where is_holdable"
 CUSTOM = "select coalesce(current_setting('app.tenant', true), '')"
 
-# How to look, what `connect` may do, and what a borrower does.
+# How to look, what a setup may do, and what a borrower does.
 STATE = {
     "search_path": ("show search_path", "set search_path = tenant", "set search_path = other"),
     "role": ("select current_user::text", "set role reader", "set role writer"),
@@ -189,234 +71,284 @@ STATE = {
 }
 
 
+# These are kept from `connect` too. The others need `setup`.
+ONLY_SET_THE_SESSION = STATE.keys() - {
+    *("custom_by_function", "temp_table", "temp_view", "lock", "shared_lock", "cursor")
+}
+
+
 @pytest.mark.parametrize("kind", STATE)
-def test_borrowers_state_goes_and_connects_stays(pooled, kind):
+def test_borrowers_state_goes_and_the_set_up_stays(client, kind):
     look, set_up, meddle = STATE[kind]
-    for setup in ([], [set_up]):
-        with pooled(*setup) as pool:
-            before = pool.loan(look)
-            assert pool.loan(meddle, look) != before
-            assert pool.loan(look) == before
+    pools = [
+        client.pool,
+        partial(client.pool, setup=set_up),
+        partial(client.pool, setup=client.as_setup(set_up)),
+    ]
+    if kind in ONLY_SET_THE_SESSION:
+        pools.append(partial(client.pool, set_up))
+    firsts = []
+    for pool in (make() for make in pools):
+        firsts.append(client.loan(pool, look))
+        assert client.loan(pool, meddle, look) != firsts[-1]
+        assert client.loan(pool, look) == firsts[-1]
+        assert pool.stats().created == 1
+        client.close(pool)
+    assert len(set(firsts[1:])) == 1
+    assert firsts[1] != firsts[0] or kind == "read_only"
 
 
 @pytest.mark.parametrize(
     "undo", ["discard sequences; reset all; reset role", "deallocate all", "unlisten *"]
 )
-def test_what_a_borrower_undoes_comes_back(pooled, undo):
+def test_what_a_borrower_undoes_comes_back(client, undo):
     setup = ["set log_statement = 'ddl'", "set app.tenant = 'a'", "set role reader", "listen mine"]
-    with pooled(*setup, "prepare mine as select 42") as pool:
-        pool.loan(undo)
-        assert pool.loan("select current_setting('log_statement') || current_user") == "ddlreader"
-        assert [pool.loan(sql) for sql in (CUSTOM, CHANNELS, "execute mine")] == ["a", "mine", 42]
+    pool = client.pool(*setup, "prepare mine as select 42")
+    client.loan(pool, undo)
+    assert (
+        client.loan(pool, "select current_setting('log_statement') || current_user") == "ddlreader"
+    )
+    assert [client.loan(pool, sql) for sql in (CUSTOM, CHANNELS, "execute mine")] == [
+        "a",
+        "mine",
+        42,
+    ]
+    assert pool.stats().created == 1
 
 
 @pytest.mark.parametrize(
-    ("set_up", "undo", "look"),
+    "setup",
     [
-        ("create temp table mine (a int)", "drop table mine", TEMPS),
-        ("select pg_advisory_lock(1)::text", "select pg_advisory_unlock_all()::text", LOCKS),
-        ("create temp table t as select 1 a", "update t set a = 2", "select a from t"),
+        "create temp table scratch (a int)",
+        "begin; create temp table scratch (a int) -- and no commit",
+        "begin; create temp table scratch (a int); commit;",
     ],
 )
-def test_connection_retires_if_connects_work_cannot_be_put_back(pooled, set_up, undo, look):
-    with pooled(set_up, connections=2) as pool:
-        before = pool.loan(look)
-        pool.loan(undo)
-        assert pool.loan(look) == before
+def test_setups_scratch_table_is_empty_for_each_loan(client, setup):
+    pool = client.pool(setup=setup)
+    for commit in (False, True, True):
+        insert = "insert into scratch values (1)"
+        assert client.loan(pool, insert, "select count(*) from scratch", commit=commit) == 1
+    assert pool.stats().created == 1
 
 
-def test_connects_scratch_table_is_emptied(pooled):
-    with pooled('create temp table "Scratch é" (a int)') as pool:
-        pool.loan('insert into "Scratch é" values (1)')
-        assert pool.loan('select count(*) from "Scratch é"') == 0
+def test_failing_setup_is_the_cause_and_leaves_no_session(client, postgres, eventually):
+    pool = client.pool(setup="set role nobody_at_all", where={"application_name": "failing"})
+    with pytest.raises(millpond.UnavailableError, match="nobody_at_all"):
+        client.loan(pool, "select 1")
+    assert client.close(pool).outstanding == 0
+    sessions = "select count(*) from pg_stat_activity where application_name = 'failing'"
+    eventually(lambda: postgres.execute(sessions).fetchone() == (0,))
 
 
-def test_sequence_state_goes(pooled):
-    with pooled() as pool:
-        pool.loan("select nextval('tenant.counter')")
-        with pytest.raises(Exception, match="not yet defined"):
-            pool.loan("select lastval()")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda name, _: f"SET /* ; */ SESSION \"{name.upper()}\" TO 'kept' -- ;",
+        lambda name, _: f"select pg_catalog.set_config('{name}', lower('KEPT'), false)",
+        lambda name, mark: (f"select set_config({mark}, 'kept', false)", name),
+        lambda name, mark: (f"select set_config('{name}', {mark}, false)", "kept"),
+    ],
+)
+def test_custom_setting_stays_however_connect_spelt_it(client, make):
+    name = f"made.up{os.getpid()}"
+    pool = client.pool(make(name, client.placeholder))
+    assert [client.loan(pool, f"show {name}") for _ in range(2)] == ["kept", "kept"]
 
 
-@pytest.mark.parametrize("reset_session", [True, False])
-def test_unfinished_and_failed_transactions_are_rolled_back(pooled, reset_session):
-    with pooled(reset_session=reset_session) as pool:
-        pool.loan("insert into tenant.notes values ('a')", commit=False)
-        with pytest.raises(Exception, match="division by zero"):
-            pool.loan("insert into tenant.notes values ('b')", "select 1/0")
-        assert pool.loan("select count(*) from tenant.notes") == 0
-
-
-def test_reset_survives_a_borrowers_encoding_and_quoting(pooled):
-    with pooled("set app.tenant = 'é \\ 字'") as pool:
-        pool.loan("set standard_conforming_strings = off", "set client_encoding = 'latin1'")
-        assert pool.loan(CUSTOM) == "é \\ 字"
-
-
-def test_connect_need_not_commit_its_set_up(pooled):
-    with pooled("set app.tenant = 'a'", "create temp table mine (a int)", commit=False) as pool:
-        pool.loan("select 1", commit=False)
-        assert (pool.loan(CUSTOM), pool.loan(TEMPS)) == ("a", "mine")
-
-
-def test_connects_unfinished_writes_are_refused_not_committed(pooled, postgres):
-    with (
-        pooled("insert into tenant.notes values ('a')", commit=False, connections=0) as pool,
-        pytest.raises(millpond.UnavailableError, match="commit in connect"),
-    ):
-        pool.loan("select 1")
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "select tenant.enter()",
+        "select set_config('app.' || 'tenant', 'a', false)",
+        "select set_config(name, 'a', false) from unnest(array['app.tenant']) as name",
+        'select set_config(key, value, false) from json_each_text(\'{"app.tenant": "a"}\')',
+        "do $$ begin set app.tenant = 'a'; end $$",
+        "create temp table mine (a int)",
+        "select pg_advisory_lock(1)::text",
+        "insert into tenant.notes values ('a')",
+    ],
+)
+def test_what_connect_does_beyond_settings_is_refused_by_name(client, postgres, statement):
+    pool = client.pool(statement, commit=False, breaker_threshold=1)
+    with pytest.raises(millpond.UnavailableError, match="move it to setup") as caught:
+        client.loan(pool, "select 1")
+    assert statement in str(caught.value)
     assert postgres.execute("select count(*) from tenant.notes").fetchone() == (0,)
 
 
-def test_opting_out_leaves_the_session_alone(pooled):
-    with pooled(reset_session=False) as pool:
-        pool.loan("set app.tenant = 'left'")
-        assert pool.loan(CUSTOM) == "left"
+def test_connect_may_read_and_need_not_commit(client):
+    lookup = "select t.oid::regtype::text from pg_type t where t.oid = to_regtype('int4')"
+    pool = client.pool(
+        lookup, "select count(*) from tenant.notes", "set app.tenant = 'a'", commit=False
+    )
+    client.loan(pool, "select 1", commit=False)
+    assert client.loan(pool, CUSTOM) == "a"
+
+
+def test_setting_that_connect_rolled_back_is_not_brought_back(client):
+    pool = client.pool("set app.tenant = 'undone'", "rollback")
+    assert [client.loan(pool, CUSTOM) for _ in range(2)] == ["", ""]
+
+
+def test_connects_unfinished_writes_are_refused_not_committed(client, postgres):
+    insert = "insert into tenant.notes values ('a')"
+    pool = client.pool(insert, commit=False, reset_session=False, breaker_threshold=1)
+    with pytest.raises(millpond.UnavailableError, match="commit in connect"):
+        client.loan(pool, "select 1")
+    assert postgres.execute("select count(*) from tenant.notes").fetchone() == (0,)
+
+
+def test_connects_transaction_defaults_stay(client, postgres):
+    # transaction_timeout came with PostgreSQL 17.
+    limit = "transaction_timeout" if postgres.info.server_version >= 170000 else "lock_timeout"
+    modes = "set session characteristics as transaction isolation level serializable, read only"
+    pool = client.pool(f"set {limit} = '9min'", modes)
+    look = (
+        f"select concat_ws(' ', current_setting('{limit}'), current_setting('transaction_isolation'),"
+        " current_setting('transaction_read_only'))"
+    )
+    assert [client.loan(pool, look) for _ in range(3)] == ["9min serializable on"] * 3
+
+
+def test_connecting_waits_on_no_lock_and_reads_no_function(client, postgres):
+    postgres.execute("""
+        create function tenant.secret() returns text language sql as
+            $$ select current_setting('vault.key') || current_setting('data_directory') $$;
+        create policy mine on tenant.notes using (body = current_setting('vault.key'));
+        alter role reader set vault.key = 'hunter2'""")
+    pool = client.pool("set app.tenant = 'a'", where={"user": "reader"}, acquire_timeout=10)
+    with postgres.transaction():
+        postgres.execute("lock table tenant.notes")
+        assert [client.loan(pool, CUSTOM) for _ in range(2)] == ["a", "a"]
+    secret = "".join(f"\\x{byte:02x}" for byte in b"hunter2")
+    queries = postgres.execute(
+        "select query from pg_stat_activity where usename = 'reader'"
+    ).fetchall()
+    assert [secret in query or "hunter2" in query for (query,) in queries] == [False]
+
+
+def test_sequence_state_goes(client):
+    pool = client.pool()
+    client.loan(pool, "select nextval('tenant.counter')")
+    with pytest.raises(Exception, match="not yet defined"):
+        client.loan(pool, "select lastval()")
+
+
+@pytest.mark.parametrize("reset_session", [True, False])
+def test_unfinished_and_failed_transactions_are_rolled_back(client, reset_session):
+    pool = client.pool(reset_session=reset_session)
+    client.loan(pool, "insert into tenant.notes values ('a')", commit=False)
+    with pytest.raises(Exception, match="division by zero"):
+        client.loan(pool, "insert into tenant.notes values ('b')", "select 1/0")
+    assert client.loan(pool, "select count(*) from tenant.notes") == 0
+    assert pool.stats().created == 1
+
+
+@pytest.mark.parametrize("is_in_setup", [True, False])
+def test_reset_survives_a_borrowers_encoding_and_quoting(client, is_in_setup):
+    set_up = "set app.tenant = 'é \\ 字'"
+    pool = client.pool(setup=set_up) if is_in_setup else client.pool(set_up)
+    client.loan(pool, "set standard_conforming_strings = off", "set client_encoding = 'latin1'")
+    assert client.loan(pool, CUSTOM) == "é \\ 字"
+    assert pool.stats().created == 1
+
+
+def test_opting_out_leaves_the_session_alone_and_sets_up_once(client):
+    pool = client.pool(reset_session=False, setup="set app.tenant = 'set up'")
+    assert client.loan(pool, CUSTOM, commit=False) == "set up"
+    client.loan(pool, "set app.tenant = 'left'")
+    assert client.loan(pool, CUSTOM) == "left"
+
+
+def test_server_that_rejects_the_reset_names_the_way_out(client, postgres):
+    function = "execute on function pg_advisory_unlock_all()"
+    postgres.execute(f"revoke {function} from public")
+    client.cleanup.callback(postgres.execute, f"grant {function} to public")
+    with pytest.raises(millpond.UnavailableError, match=r"rejected .* reset_session=False"):
+        client.loan(client.pool(where={"user": "reader"}, breaker_threshold=1), "select 1")
+    assert client.loan(client.pool(where={"user": "reader"}, reset_session=False), "select 1") == 1
+
+
+def test_release_does_not_wait_for_the_reset_and_the_next_loan_does(client):
+    pool = client.pool(hook_timeout=60)
+    with client.borrow(pool) as connection:
+        client.run(connection, "set app.tenant = 'left'")
+        client.commit(connection)
+        control("blackhole")
+    assert [row.state for row in pool.snapshot()] == ["resetting"]
+    control("pass")
+    assert client.loan(pool, CUSTOM) == ""
+    assert pool.stats().created == 1
+
+
+def test_locks_do_not_wait_for_the_next_loan(client, postgres):
+    client.loan(
+        client.pool(), "select pg_advisory_lock(5)::text", "lock tenant.notes", commit=False
+    )
+    postgres.execute("set lock_timeout = '20s'; select pg_advisory_lock(5)")
+    assert postgres.execute("select count(*) from tenant.notes").fetchone() == (0,)
+
+
+def test_terminated_backend_is_not_lent(client, postgres):
+    pool = client.pool(validate_after=None)
+    pid = client.loan(pool, "select pg_backend_pid()")
+    postgres.execute("select pg_terminate_backend(%s, 10000)", [pid])
+    control("attempts")  # by its answer, the proxy has passed the goodbye on
+    assert client.loan(pool, "select pg_backend_pid()") != pid
+
+
+@pytest.mark.parametrize("client", ["psycopg", "asyncio", "psycopg2", "pg8000"], indirect=True)
+def test_ping_leaves_no_transaction_open(client):
+    pool = client.pool(validate_after=0)
+    client.loan(pool, "select 1")
+    assert client.loan(pool, "set transaction isolation level serializable", "select 1") == 1
+
+
+def test_ordinary_user_needs_no_privilege(client):
+    setup = "create temp table mine (a int)"
+    pool = client.pool("set app.tenant = 'a'", where={"user": "reader"}, setup=setup)
+    client.loan(pool, "set role writer", "create temp table theirs (a int)", "reset app.tenant")
+    looks = (CUSTOM, TEMPS, "select current_user::text")
+    assert [client.loan(pool, sql) for sql in looks] == ["a", "mine", "reader"]
+    assert pool.stats().created == 1
 
 
 @pytest.mark.parametrize(
-    ("make", "commit"),
-    [
-        ("create temp table shape as select {}", True),
-        ("create table tenant.shape as select {}; set local search_path = tenant", False),
-        (
-            "create schema if not exists s{1}; set search_path = s{1};"
-            " create table if not exists shape as select {0}",
-            True,
-        ),
-    ],
-)
-@pytest.mark.parametrize("pooled", ["psycopg", "asyncio"], indirect=True)
-def test_drivers_prepared_statements_do_not_outlive_their_tables(pooled, make, commit):
-    with pooled("prepare mine as select 42") as pool:
-        for index, (columns, first) in enumerate([("1 a", 1), ("'x'::text a, 2 b", "x")]):
-            often = ["select * from shape"] * 8
-            assert pool.loan(make.format(columns, index), *often, commit=commit) == first
-        assert pool.loan("execute mine") == 42
-
-
-@pytest.mark.parametrize("pooled", ["psycopg", "asyncio"], indirect=True)
-def test_psycopgs_prepared_statements_outlive_a_loan(pooled):
-    with pooled() as pool:
-        for _ in range(8):
-            pool.loan("select 77", commit=False)
-        assert pool.loan("select count(*) from pg_prepared_statements where not from_sql") == 1
-
-
-@pytest.mark.parametrize("pooled", ["preparing"], indirect=True)
-def test_prepared_statement_dropped_behind_psycopgs_back_is_made_again(pooled):
-    with pooled() as pool:
-        pool.loan("do $$ begin execute 'deallocate all'; end $$")
-        assert pool.loan("select 1") == 1
-
-
-def test_terminated_backend_is_not_lent(pooled, postgres):
-    with pooled(connections=2, validate_after=None) as pool:
-        pid = pool.loan("select pg_backend_pid()")
-        postgres.execute("select pg_terminate_backend(%s, 10000)", [pid])
-        control("attempts")  # by its answer, the proxy has passed the goodbye on
-        assert pool.loan("select pg_backend_pid()") != pid
-
-
-def test_ping_leaves_no_transaction_open(pooled):
-    with pooled(validate_after=0) as pool:
-        pool.loan("select 1")
-        assert pool.loan("set transaction isolation level serializable", "select 1") == 1
-
-
-def test_ordinary_user_needs_no_privilege(postgres):
-    postgres.execute(SCHEMA + "alter role reader login; grant writer to reader")
-    driver = Threaded(partial(psycopg.connect, user="reader"))
-    driver.open(["set app.tenant = 'a'", "create temp table mine (a int)"])
-    with closing(driver):
-        driver.loan("set role writer", "create temp table theirs (a int)", "reset app.tenant")
-        looks = (CUSTOM, TEMPS, "select current_user::text")
-        assert [driver.loan(sql) for sql in looks] == ["a", "mine", "reader"]
-        assert driver.pool.stats().created == 1
-
-
-@pytest.mark.parametrize(
-    ("pooled", "queue"),
+    ("client", "queue"),
     [("psycopg2", "notifies"), ("pg8000", "notifications")],
-    indirect=["pooled"],
+    indirect=["client"],
 )
-def test_borrowers_notices_and_notifications_go(pooled, queue):
-    with pooled("listen mine") as driver:
-        driver.loan("listen theirs", "notify theirs", "notify mine", "drop table if exists secret")
-        with driver.pool.borrow() as connection:
-            assert not connection.notices
-            assert ["mine" in repr(note) for note in getattr(connection, queue)] == [True]
+def test_borrowers_notices_and_notifications_go(client, queue):
+    pool = client.pool("listen mine")
+    client.loan(
+        pool, "listen theirs", "notify theirs", "notify mine", "drop table if exists secret"
+    )
+    with pool.borrow() as connection:
+        assert not connection.notices
+        assert ["mine" in repr(note) for note in getattr(connection, queue)] == [True]
 
 
-def test_asyncpgs_listeners_and_transaction_go_back_to_connects(postgres):
-    heard = asyncio.Queue()
-
-    async def listen(connection, who):
-        await connection.add_listener("news", lambda *_: heard.put_nowait(who))
-
-    async def main():
-        async with millpond.dbapi.async_pool(asyncpg.connect, max_size=1) as pool:
-            async with pool.borrow() as first:
-                await listen(first, "first")
-                await first.transaction().start()
-            async with pool.borrow() as second:
-                await listen(second, "second")
-                async with second.transaction():
-                    await second.execute("notify news")
-                assert (await asyncio.wait_for(heard.get(), 20), heard.empty()) == ("second", True)
-                assert second is first
-
-    asyncio.run(main())
-
-
-def set_tenant(connection):
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
+def test_setting_stays_when_connect_is_first_to_import_its_driver(postgres, driver):
+    program = f"""
+import millpond.dbapi
+def connect():
+    import {driver}
+    connection = {driver}.connect("")
     connection.cursor().execute("set app.tenant = 'kept'")
     return connection
+with millpond.dbapi.pool(connect) as pool:
+    for _ in range(2):
+        with pool.borrow() as connection, connection.cursor() as cursor:
+            cursor.execute("show app.tenant")
+            print(*cursor.fetchone())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "kept\nkept\n"
 
 
-class Database:
-    def __call__(self):
-        return self.connect()
-
-    def connect(self):
-        return self.prepare(psycopg2.connect(""))
-
-    def prepare(self, connection):
-        return set_tenant(connection)
-
-
-elsewhere = sys.modules[__name__]
-
-
-@pytest.mark.parametrize(
-    "connect",
-    [Database(), Database().connect, lambda: elsewhere.set_tenant(psycopg2.connect(""))],
-)
-def test_custom_setting_is_found_in_what_connect_calls(postgres, connect):
-    driver = Threaded(connect)
-    with millpond.dbapi.pool(connect, max_size=1) as driver.pool:
-        assert [driver.loan(CUSTOM) for _ in range(2)] == ["kept", "kept"]
-
-
-@pytest.mark.parametrize("autocommit", [True, False])
-def test_psycopg2_client_settings_go_back_to_connects(postgres, autocommit):
-    def connect():
-        connection = psycopg2.connect("", cursor_factory=psycopg2.extras.RealDictCursor)
-        connection.set_session(isolation_level="repeatable read", autocommit=autocommit)
-        return connection
-
-    look = (
-        "select current_setting('transaction_isolation') as level, 'é' as text,"
-        " current_setting('transaction_read_only') as read_only"
-    )
-    with millpond.dbapi.pool(connect, validate_after=0) as pool:
-        for _ in range(3):
-            with pool.borrow() as connection, connection.cursor() as cursor:
-                assert connection.autocommit == autocommit
-                cursor.execute(look)
-                assert list(cursor.fetchone().values()) == ["repeatable read", "é", "off"]
-                connection.set_client_encoding("latin1")
-                connection.set_session("serializable", readonly=True, autocommit=not autocommit)
-                connection.cursor_factory = None
-                cursor.execute("begin")
-        assert pool.stats().created == 1
+@pytest.mark.parametrize("connect", [psycopg.connect, partial(psycopg2.connect, "")])
+def test_connection_that_was_made_beforehand_is_refused(postgres, connect):
+    pool = millpond.dbapi.pool([connect()].pop, breaker_threshold=1)
+    with pool, pytest.raises(millpond.UnavailableError, match="must make a new connection"):
+        pool.acquire()

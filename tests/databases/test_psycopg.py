@@ -1,10 +1,8 @@
-"""The psycopg connection object between loans, its hooks under faults, and PgBouncer."""
+"""The psycopg connection object between loans, and its hooks under faults."""
 
 import asyncio
 import gc
 import os
-import subprocess
-import sys
 import threading
 import weakref
 from functools import partial
@@ -14,9 +12,13 @@ import pytest
 from faults import control, in_background
 from psycopg import sql
 from psycopg.rows import dict_row, namedtuple_row
+from psycopg.types import TypeInfo
+from psycopg.types.composite import CompositeInfo, register_composite
+from psycopg.types.enum import EnumInfo
 from psycopg.types.string import TextLoader
 
 import millpond.dbapi
+from millpond.dbapi import unwrap
 
 pytestmark = pytest.mark.usefixtures("postgres")
 SET_CONFIG = "select set_config(%s, %s, false)"
@@ -47,7 +49,7 @@ def test_client_settings_go_back_to_connects(autocommit, reset_session):
             first.prepare_threshold, first.prepared_max = 0, 1
             first.execute("select 1 as a")
         with pool.borrow() as second:
-            assert second is first
+            assert pool.stats().created == 1
             assert client_state(second) == before
             assert second.execute("select 1 as a").fetchone() == {"a": 1}
 
@@ -56,7 +58,9 @@ def test_client_settings_go_back_to_connects(autocommit, reset_session):
 def test_asyncio_client_settings_go_back_to_connects(reset_session):
     async def main():
         connect = psycopg.AsyncConnection.connect
-        async with millpond.dbapi.async_pool(connect, reset_session=reset_session) as pool:
+        async with millpond.dbapi.async_pool(
+            connect, max_size=1, reset_session=reset_session
+        ) as pool:
             async with pool.borrow() as first:
                 before = client_state(first)
                 await first.set_autocommit(True)
@@ -64,7 +68,7 @@ def test_asyncio_client_settings_go_back_to_connects(reset_session):
                 first.row_factory = dict_row
                 await first.execute("begin")
             async with pool.borrow() as second:
-                assert second is first
+                assert pool.stats().created == 1
                 assert client_state(second) == before
                 assert second.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
 
@@ -104,7 +108,7 @@ def test_only_connects_notifications_reach_the_next_borrower(postgres):
         postgres.execute("notify mine, 'while idle'")
         control("attempts")
         with pool.borrow() as second:
-            assert second is first
+            assert pool.stats().created == 1
             heard = second.notifies(timeout=20, stop_after=1)
             assert [note.payload for note in heard] == ["while idle"]
 
@@ -120,12 +124,10 @@ def test_only_connects_notifications_reach_the_next_borrower(postgres):
             sql.SQL("set {} = kept").format(sql.Identifier(*name.split(".")))
         ),
         lambda c, name: psycopg.ClientCursor(c).execute(f"SET {name.upper()} TO %s", ["kept"]),
-        lambda c, name: c.cursor().executemany(
-            "select set_config(%s, 'kept', false)", iter([[name]])
+        lambda c, name: psycopg.RawCursor(c).execute(
+            "select set_config($1, $2, false)", [name, "kept"]
         ),
-        lambda c, name: c.cursor().executemany(SET_CONFIG, {name: "kept"}.items()),
-        lambda c, name: c.cursor().executemany(SET_CONFIG, {(name, "kept")}),
-        lambda c, name: c.cursor().executemany(SET_CONFIG, params_seq=iter([[name, "kept"]])),
+        lambda c, name: list(c.cursor().stream(SET_CONFIG, [name, "kept"])),
     ],
 )
 def test_custom_setting_stays_however_connect_spelt_it(set_up):
@@ -138,20 +140,58 @@ def test_custom_setting_stays_however_connect_spelt_it(set_up):
         assert [one(pool, f"show made.up{os.getpid()}") for _ in range(2)] == ["kept", "kept"]
 
 
-def test_custom_setting_stays_when_connect_is_first_to_import_psycopg():
-    program = """
-import millpond.dbapi
-def connect():
-    import psycopg
-    connection = psycopg.connect()
-    connection.execute("set app.tenant = 'kept'")
-    return connection
-with millpond.dbapi.pool(connect) as pool:
-    for _ in range(2):
+@pytest.mark.parametrize(
+    "set_up",
+    [
+        lambda c: c.cursor().executemany(SET_CONFIG, iter([["app.tenant", "lost"]])),
+        lambda c: c.execute("select set_config('app.' || %s, 'lost', false)", ["tenant"]),
+        lambda c: c.execute("select set_config((%s::text[])[1], 'lost', false)", [["app.tenant"]]),
+    ],
+)
+def test_setting_whose_name_is_computed_is_refused(set_up):
+    def connect():
+        set_up(connection := psycopg.connect())
+        return connection
+
+    pool = millpond.dbapi.pool(connect, breaker_threshold=1)
+    with pool, pytest.raises(millpond.UnavailableError, match=r"set_config.*move it to setup"):
+        pool.acquire()
+
+
+def test_connect_may_look_types_up(postgres):
+    def connect():
+        connection = psycopg.connect()
+        register_composite(CompositeInfo.fetch(connection, "pair"), connection)
+        assert TypeInfo.fetch(connection, "int4") and EnumInfo.fetch(connection, "mood")
+        return connection
+
+    postgres.execute("create type pair as (a int, b text); create type mood as enum ('glad')")
+    with millpond.dbapi.pool(connect, max_size=1) as pool:
+        assert [one(pool, "select (1, 'b')::pair").b for _ in range(2)] == ["b", "b"]
+    postgres.execute("drop type pair, mood")
+
+
+def test_handle_serves_all_of_psycopg():
+    with millpond.dbapi.pool(psycopg.connect, max_size=1) as pool:
         with pool.borrow() as connection:
-            print(*connection.execute("show app.tenant").fetchone())
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "kept\nkept\n"
+            assert sql.Identifier("a b").as_string(connection) == '"a b"'
+            assert TypeInfo.fetch(connection, "int4").oid == 23
+            with connection.transaction() as outer:
+                connection.execute("create temp table t (a int)")
+                with connection.cursor().copy("copy t from stdin") as copy:
+                    copy.write_row([1])
+                with connection.pipeline():
+                    connection.cursor().executemany("insert into t values (%s)", [[2], [3]])
+                with connection.cursor("named") as cursor:
+                    assert list(cursor.execute("select sum(a) from t")) == [(6,)]
+                raise psycopg.Rollback(outer)
+            unread = psycopg.ClientCursor(connection).execute("select 7")
+            assert unread.connection is connection
+            connection.tenant = "first"
+        assert unread.fetchall() == [(7,)]
+        with pool.borrow() as connection:
+            assert not hasattr(connection, "tenant")
+        assert pool.stats().created == 1
 
 
 def test_psycopg_is_wrapped_only_while_some_connect_runs():
@@ -167,7 +207,8 @@ def test_psycopg_is_wrapped_only_while_some_connect_runs():
         return connection
 
     before, began, may_finish = methods(), threading.Event(), threading.Event()
-    with millpond.dbapi.pool(slow_connect) as slow, millpond.dbapi.pool(psycopg.connect) as quick:
+    pool = partial(millpond.dbapi.pool, max_size=1)
+    with pool(slow_connect) as slow, pool(psycopg.connect) as quick:
         opened = in_background(slow.open)
         began.wait(20)
         quick.open()
@@ -189,21 +230,24 @@ def test_borrowers_adapters_go_from_behind_a_wrapper():
     with millpond.dbapi.pool(Wrapper, max_size=1) as pool:
         with pool.borrow() as connection:
             connection.adapters.register_loader("int4", TextLoader)
+            kept = connection.cursor()
         assert one(pool, "select 4") == 4
+        with pytest.raises(millpond.StaleLeaseError):
+            kept.execute("select 1")
 
 
 def test_asyncio_reset_longer_than_a_socket_buffer():
     async def connect():
         connection = await psycopg.AsyncConnection.connect()
-        await connection.execute("select set_config('app.big', repeat('x', 6000000), false) > ''")
+        await connection.execute("select set_config('app.big', repeat('x', 2000000), false) > ''")
         return connection
 
     async def main():
-        async with millpond.dbapi.async_pool(connect, hook_timeout=60) as pool:
+        async with millpond.dbapi.async_pool(connect, max_size=1, hook_timeout=60) as pool:
             for _ in range(2):
                 async with pool.borrow() as connection:
                     cursor = await connection.execute("select length(current_setting('app.big'))")
-                    assert await cursor.fetchone() == (6_000_000,)
+                    assert await cursor.fetchone() == (2_000_000,)
             assert pool.stats().created == 1
 
     asyncio.run(main())
@@ -239,9 +283,7 @@ def listening(connection):
     "abandon",
     [
         lambda c: c.close(),
-        lambda c: begin(c.transaction()),
         lambda c: begin(c.pipeline()),
-        lambda c: c.tpc_begin("unfinished"),
         lambda c: begin(c.cursor().copy("copy (select 1) to stdout")),
         lambda c: start(c.cursor().stream("select generate_series(1, 100000)")),
         listening,
@@ -253,19 +295,38 @@ def test_connection_left_in_the_middle_of_something_retires(abandon, reset_sessi
         with pool.borrow() as first:
             unfinished = abandon(first)
         with pool.borrow() as second:
-            assert second is not first
             assert second.execute("select 1").fetchone() == (1,)
+        assert pool.stats().created == 2
     del unfinished
     gc.collect()
+
+
+@pytest.mark.parametrize("reset_session", [True, False])
+@pytest.mark.parametrize(
+    "abandon", [lambda c: begin(c.transaction()), lambda c: c.tpc_begin("unfinished")]
+)
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_transaction_block_that_was_left_open_does_not_hold_the_next(abandon, reset_session):
+    with millpond.dbapi.pool(psycopg.connect, max_size=1, reset_session=reset_session) as pool:
+        with pool.borrow() as first:
+            unfinished = abandon(first)
+            first.execute("create temp table half (a int)")
+        with pool.borrow() as second:
+            assert second.execute("select to_regclass('half')").fetchone() == (None,)
+            del unfinished
+            gc.collect()
+            assert second.info.transaction_status == psycopg.pq.TransactionStatus.INTRANS
+            second.commit()
 
 
 def test_hung_reset_is_unblocked():
     with millpond.dbapi.pool(psycopg.connect, max_size=1, hook_timeout=0.5) as pool:
         with pool.borrow() as first:
+            own = unwrap(first)
             first.execute("select 1")
             control("strand")
         assert one(pool, "select 2") == 2
-        assert first.closed
+        assert own.closed
 
 
 def test_hung_asyncio_reset_is_cancelled():
@@ -273,11 +334,12 @@ def test_hung_asyncio_reset_is_cancelled():
         connect = psycopg.AsyncConnection.connect
         async with millpond.dbapi.async_pool(connect, max_size=1, hook_timeout=0.5) as pool:
             async with pool.borrow() as first:
+                own = unwrap(first)
                 await first.execute("select 1")
                 control("strand")
             async with pool.borrow() as second:
-                assert second is not first
-                assert first.closed
+                assert unwrap(second) is not own
+                assert own.closed
 
     asyncio.run(main())
 
@@ -285,46 +347,6 @@ def test_hung_asyncio_reset_is_cancelled():
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_hooks_do_not_keep_a_lost_connection_alive(eventually):
     with millpond.dbapi.pool(psycopg.connect) as pool:
-        lost = weakref.ref(pool.acquire().resource)
+        lost = weakref.ref(unwrap(pool.acquire().resource))
         one(pool, "select 1")
         eventually(lambda: gc.collect() >= 0 and lost() is None)
-
-
-def test_behind_pgbouncer_repeated_queries_work(bouncer):
-    with millpond.dbapi.pool(partial(psycopg.connect, port=bouncer.port)) as pool:
-        with pool.borrow() as first, pool.borrow() as second:
-            for connection in [first, second] * 10:
-                assert connection.execute("select 7").fetchone() == (7,)
-                connection.commit()
-        assert pool.stats().created == 2
-
-
-def test_behind_pgbouncer_a_strangers_leftovers_are_not_adopted(bouncer):
-    connect = partial(psycopg.connect, port=bouncer.port, application_name="ours")
-    with connect(autocommit=True, application_name="theirs") as stranger:
-        stranger.execute("set search_path = theirs; set role pg_monitor; listen theirs")
-    look = (
-        "select concat_ws(' ', current_user, current_setting('search_path'),"
-        " current_setting('application_name'), (select * from pg_listening_channels()))"
-    )
-
-    def curious():
-        connection = connect(autocommit=True)
-        connection.execute("select current_schema()")  # as SQLAlchemy does
-        return connection
-
-    with millpond.dbapi.pool(curious) as pool:
-        one(pool, "select 1")
-        assert one(pool, look) == 'postgres "$user", public ours'
-        assert pool.stats().created == 1
-
-
-def test_behind_pgbouncer_connects_own_setting_is_kept(bouncer):
-    def connect():
-        connection = psycopg.connect(port=bouncer.port, autocommit=True)
-        connection.execute("set search_path = ours")
-        return connection
-
-    with millpond.dbapi.pool(connect) as pool:
-        one(pool, "select set_config('search_path', 'borrowed', false)")
-        assert one(pool, "show search_path") == "ours"

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import psycopg
 import pytest
 import sqlalchemy
 from daemons import HOST
@@ -34,6 +35,10 @@ def make_engine():
         yield make
 
 
+def url_for(driver):
+    return f"postgresql+{driver}://postgres@{HOST}:{os.environ['PGPORT']}"
+
+
 def one(engine, sql):
     with engine.begin() as connection:
         return connection.exec_driver_sql(sql).scalar()
@@ -47,7 +52,7 @@ def run_on(dbapi_connection, sql):
 
 @pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "pg8000"])
 def test_connect_events_settings_stay_and_a_borrowers_go(make_engine, driver):
-    engine = make_engine(f"postgresql+{driver}://postgres@{HOST}:{os.environ['PGPORT']}")
+    engine = make_engine(url_for(driver), pool_size=1, max_overflow=0)
     event.listen(engine, "connect", lambda it, _: run_on(it, "set app.tenant = 'ours'"))
     pid = one(engine, PID)
     one(
@@ -58,8 +63,51 @@ def test_connect_events_settings_stay_and_a_borrowers_go(make_engine, driver):
     assert one(engine, PID) == pid
 
 
-@pytest.mark.parametrize("dialect", ["postgresql", "mariadb", "sqlite"])
-def test_orm_commits_what_it_should_and_nothing_else(make_engine, mariadb, tmp_path, dialect):
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "pg8000"])
+def test_connect_events_that_do_more_run_after_each_wipe_as_does_setup(make_engine, driver):
+    options = {"setup": "set app.region = 'eu'"}
+    engine = make_engine(url_for(driver), pool_size=1, max_overflow=0, millpond_options=options)
+    event.listen(
+        engine, "connect", lambda it, _: run_on(it, "create temp table mine as select 1 a")
+    )
+    for _ in range(3):
+        assert (
+            one(engine, "update mine set a = a + 1 returning a || current_setting('app.region')")
+            == "2eu"
+        )
+    assert engine.pool.millpond.stats().created == 1
+
+
+def test_creator_that_does_more_than_make_settings_is_refused(make_engine):
+    def creator():
+        run_on(connection := psycopg.connect(), "create temp table mine (a int)")
+        return connection
+
+    with pytest.raises(millpond.ConfigError, match=r"create temp table mine.*move it to setup"):
+        make_engine(creator=creator).connect()
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "pg8000"])
+def test_read_only_error_replaces_the_connection_once_the_server_is_so(make_engine, demote, driver):
+    engine = make_engine(url_for(driver), pool_size=1, max_overflow=0)
+    engine.dispose()
+    pid = one(engine, PID)
+    demote()
+    with pytest.raises(exc.DBAPIError, match="read-only"):
+        one(engine, "create table never (a int)")
+    assert one(engine, PID) != pid
+
+
+def test_interrupted_query_is_cancelled(make_engine, running, alarm, eventually):
+    engine = make_engine()
+    with pytest.raises(exc.OperationalError, match="in progress"):  # from SQLAlchemy's rollback
+        alarm.when(lambda: running("'slow'"))
+        one(engine, "select 'slow', pg_sleep(60)")
+    eventually(lambda: not running("'slow'"))
+
+
+@pytest.mark.parametrize("dialect", ["postgresql", "mysql", "sqlite"])
+def test_orm_commits_what_it_should_and_nothing_else(make_engine, mysql, tmp_path, dialect):
     class Base(orm.DeclarativeBase):
         pass
 
@@ -69,10 +117,11 @@ def test_orm_commits_what_it_should_and_nothing_else(make_engine, mariadb, tmp_p
 
     urls = {
         "postgresql": "postgresql+psycopg://",
-        "mariadb": f"mariadb+pymysql://root@{HOST}:{mariadb.port}/test",
+        "mysql": f"mysql+pymysql://root@{HOST}:{mysql.port}/test",
         "sqlite": f"sqlite:///{tmp_path}/db",
     }
-    engine = make_engine(urls[dialect], pool_pre_ping=True)
+    engine = make_engine(urls[dialect], pool_pre_ping=True, pool_size=1, max_overflow=0)
+    Base.metadata.drop_all(engine)
     Base.metadata.create_all(engine)
     for number in (1, 2, 3):
         with orm.Session(engine) as session:
@@ -267,6 +316,32 @@ def test_asyncio_engine(driver):
                 await engine.connect()
         await engine.dispose()
 
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "asyncpg"])
+def test_asyncio_engine_keeps_its_events_work_and_tenants_apart(postgres, driver):
+    async def main():
+        engine = create_async_engine(
+            f"postgresql+{driver}://", poolclass=MillpondPool, pool_size=1, max_overflow=0
+        )
+        event.listen(
+            engine.sync_engine,
+            "connect",
+            lambda it, _: run_on(it, "create temp table mine as select 7"),
+        )
+        for path, first in [("narrow", 1), ("wide", "x")] * 8:
+            async with engine.begin() as connection:
+                await connection.exec_driver_sql(f"set search_path = {path}")
+                assert (
+                    await connection.scalar(sqlalchemy.text("select * from shape, mine")) == first
+                )
+        assert engine.pool.millpond.stats().created == 1
+        await engine.dispose()
+
+    postgres.execute("""drop schema if exists narrow, wide cascade;
+        create schema narrow; create table narrow.shape as select 1 a;
+        create schema wide; create table wide.shape as select 'x'::text a, 2 b""")
     asyncio.run(main())
 
 

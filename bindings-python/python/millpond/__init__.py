@@ -20,8 +20,8 @@ from ._errors import (
     StaleLeaseError,
     UnavailableError,
 )
+from ._native import DEFERRED, PENDING, AsyncLease, Lease
 from ._native import VERSION as _VERSION
-from ._native import AsyncLease, Lease
 from ._options import Duration, Options, Timeout
 from ._pool import Pool
 from ._protocols import AsyncLeaseProtocol, AsyncPoolProtocol, LeaseProtocol, PoolProtocol
@@ -44,6 +44,8 @@ else:
 __version__ = _VERSION
 
 __all__ = [
+    "DEFERRED",
+    "PENDING",
     "AcquireTimeoutError",
     "AsyncLease",
     "AsyncLeaseProtocol",

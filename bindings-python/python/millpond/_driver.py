@@ -1,8 +1,8 @@
 """What the threaded and asyncio drivers share: the hooks, and what their results mean.
 
 The native core queues the engine's jobs and chores, then calls `attend`, or for jobs alone
-`start_jobs`. It runs `is_broken` and `reset` itself, and calls `new_bell` and `interpret` on a
-borrower's behalf.
+`start_jobs`. It runs `is_broken`, `reset` and the like itself, and calls `new_bell` and `interpret`
+on a borrower's behalf.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from operator import methodcaller
 from typing import Any, ClassVar
 
 from ._errors import AwaitableHookError
-from ._native import Core, Job, bad_hook
+from ._native import PENDING, Core, Job, Unfinished, bad_hook
 from ._records import Event, event_from
 
 logger = logging.getLogger("millpond")
@@ -24,11 +24,23 @@ Hook = Callable[..., Any]
 
 roll_back = methodcaller("rollback")
 
+INSTANT_HOOKS = ("is_broken", "lend", "revoke")
+HOOKS = (
+    "create",
+    "destroy",
+    "validate",
+    "reset",
+    "finish_reset",
+    "abort",
+    "on_event",
+    *INSTANT_HOOKS,
+)
+
 
 def refuse_awaitable(name: str, result: object = None) -> AwaitableHookError:
     if isinstance(result, Coroutine):
         result.close()
-    advice = "it must answer at once" if name == "is_broken" else "use AsyncPool or millpond.aio"
+    advice = "it must answer at once" if name in INSTANT_HOOKS else "use AsyncPool or millpond.aio"
     return AwaitableHookError(f"{name} gives an awaitable, which cannot be awaited here; {advice}")
 
 
@@ -38,13 +50,13 @@ class Driver(ABC):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         options = dict(settings)
         self.hooks: dict[str, Hook] = {}
-        for name in ("create", "destroy", "validate", "reset", "is_broken", "abort", "on_event"):
+        for name in HOOKS:
             hook = options.pop(name, roll_back if name == "reset" else None)
             if hook is None and name != "create":
                 continue
             if not callable(hook):
                 raise bad_hook(name, hook)
-            if iscoroutinefunction(hook) and (name == "is_broken" or not self.is_async):
+            if iscoroutinefunction(hook) and (name in INSTANT_HOOKS or not self.is_async):
                 raise refuse_awaitable(name)
             self.hooks[name] = hook
         self.core = Core(self, options, self.hooks, is_async=self.is_async)
@@ -69,6 +81,8 @@ class Driver(ABC):
         hook = self.hooks.get(name := job.hook)
         if hook is None:
             return None
+        if name == "finish_reset":
+            return hook(job.resource, job.timeout)
         return hook() if name == "create" else hook(job.resource)
 
     def conclude(self, job: Job, result: Any) -> None:
@@ -76,12 +90,10 @@ class Driver(ABC):
         name = job.hook
         if name == "create":
             job.created(result, self._has_reset(result))
-        elif (name == "reset" and result is False) or (
-            name == "validate" and result is not None and not result
-        ):
+        elif name == "validate" and result is not None and not result:
             job.failed(None)
         else:
-            job.passed()
+            job.returned(result if name in ("reset", "finish_reset") else None)
 
     def _has_reset(self, resource: object) -> bool:
         if self.hooks.get("reset") is not roll_back:
@@ -92,13 +104,18 @@ class Driver(ABC):
             # The resource exists, and must reach the pool to be destroyed.
             return False
 
-    def interpret(self, name: str, answer: object) -> bool | Awaitable[object]:
-        """What `is_broken` or `reset` means by an answer that is neither `None` nor a `bool`."""
+    def interpret(self, name: str, answer: object) -> bool | Unfinished | Awaitable[object]:
+        """What a hook that a borrower ran means by an answer that the core does not know."""
         if not isawaitable(answer):
-            return name == "reset" or bool(answer)
-        if name == "reset" and self.is_async:
+            return name != "is_broken" or bool(answer)
+        if name == "is_broken" or not self.is_async:
+            raise refuse_awaitable(name, answer)
+        if name == "reset":
             return answer
-        raise refuse_awaitable(name, answer)
+        # Only a task of the pool's may await `finish_reset`, and that calls it again.
+        if isinstance(answer, Coroutine):
+            answer.close()
+        return PENDING
 
     def tell(self, rows: list[Any]) -> None:
         listener = self.hooks.get("on_event", self.log)

@@ -53,5 +53,8 @@ if TYPE_CHECKING:
     class Settings(Options, Generic[T], total=False):
         validate: Callable[[T], object] | None
         reset: Callable[[T], object] | None
+        finish_reset: Callable[[T, float | None], object] | None
+        lend: Callable[[T], T] | None
+        revoke: Callable[[T], object] | None
         is_broken: Callable[[T], object] | None
         abort: Callable[[T], object] | None

@@ -24,8 +24,8 @@ class Pool(ThreadLender[T], PoolFace, Generic[T]):
 
     `create()` makes a resource and `destroy(resource)` closes one (`None` if there is no need).
     Both run on the pool's own threads, so a resource must work on any thread. The optional hooks
-    are `validate`, `reset` (by default the resource's `rollback()`), `is_broken` and `abort`;
-    `Options` lists the other keywords.
+    are `validate`, `reset` (by default the resource's `rollback()`), `finish_reset`, `is_broken`,
+    `abort`, `lend` and `revoke`; `Options` lists the other keywords.
 
     A `with` statement closes the pool at its end, and so does dropping it.
     """

@@ -125,8 +125,8 @@ class TaskDriver(Driver):
             self.attend()
             return
         while job := core.next_job():
-            # Only a validation is likely to end at once, with a caller waiting for it.
-            tenancy.start(job, None, job.hook == "validate")
+            # A caller may be waiting for these, and a reset must leave at once.
+            tenancy.start(job, None, job.hook in ("validate", "finish_reset"))
 
     def attend_later(self) -> None:
         tenancy = self._tenancy

@@ -6,23 +6,27 @@ import os
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from operator import methodcaller
+from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import exc, pool, util
+import sqlalchemy
+from sqlalchemy import event, exc, pool, util
 
 import millpond
 
-from .dbapi._claims import Claims
-from .dbapi._clues import Clues
-from .dbapi._drivers import async_steward_class, steward_class
-from .dbapi._steward import Steward
+from .dbapi._driver import Driver, driver_for
+from .dbapi._pooled import Pooled, watched
+from .dbapi._session import require_version
+from .dbapi._settings import Settings, carried_out
+from .dbapi._watch import statements_of
 
 __all__ = ["MillpondPool", "PoolTimeoutError"]
 
 _LARGEST_POOL = 1_000_000
 _SECONDS_TO_DISPOSE = 5
+_ENTRY, _CREATORS_STATEMENTS = "millpond.entry", "millpond.creators_statements"
 
 
 class PoolTimeoutError(exc.TimeoutError, millpond.AcquireTimeoutError):
@@ -34,55 +38,75 @@ def _finish(result: Any) -> Any:
     return util.await_only(result) if result is not None and inspect.isawaitable(result) else result
 
 
-class _Entry:
-    """What millpond lends: SQLAlchemy's record of a connection, with its steward."""
+class _Entry(Pooled):
+    """What millpond lends: a connection with SQLAlchemy's record of it."""
 
-    def __init__(self, owner: "MillpondPool") -> None:
+    def __init__(self, owner: "MillpondPool", settings: Settings) -> None:
         self.dialect: Any = owner._dialect
-        clues = Clues(owner._creator, *owner.dispatch.connect)
-        with clues.watching():
-            self.record: Any = owner._create_connection()
-        self.dbapi_connection = self.connection = self.record.dbapi_connection
-        self.claims = owner._claims
-        self.claims.add(self.record.driver_connection)
+        making = watched(settings, owner._create_connection, attrgetter("driver_connection"))
+        self.record, statements = carried_out(making, is_async=False)
+        self.dbapi_connection = self.record.dbapi_connection
+        kind = driver_for(given := self.record.driver_connection)
+        if kind.is_async != self.dialect.is_async:
+            kind, given = Driver, self.dbapi_connection
+
+        def fire_events(_: object) -> None:
+            owner.dispatch.connect(self.dbapi_connection, self.record)
+            self.dialect.do_commit(self.dbapi_connection)
+            _finish(self.driver.apply(settings.setup))
+
         try:
-            if not self.dialect.is_async:
-                kind = steward_class(self.connection)
-            elif known := async_steward_class(self.record.driver_connection):
-                kind, self.connection = known, self.record.driver_connection
-            else:
-                kind = Steward
-            self.steward = kind(self.connection, owner._resets_session)
-            _finish(self.steward.learn(self.connection, clues))
+            try:
+                super().__init__(kind(given, settings), statements)
+            except millpond.ConfigError:
+                # The connect events do more than make settings, so they must run after each wipe.
+                setup = partial(util.greenlet_spawn, fire_events) if kind.is_async else fire_events
+                creators = statements[: self.record.record_info.get(_CREATORS_STATEMENTS)]
+                super().__init__(kind(given, replace(settings, setup=setup)), creators)
+            cache = getattr(self.dbapi_connection, "_prepared_statement_cache", None)
+            getattr(self.driver, "statement_caches", []).extend([] if cache is None else [cache])
+            self.dialect.do_commit(self.dbapi_connection)
+            _finish(carried_out(self.open(), kind.is_async))
         except BaseException:
-            self.destroy()
+            self.record.close()
             raise
-        self.reset: Callable[[], Any] = partial(self.steward.reset, self.connection)
-        if self.dialect.is_async and kind is Steward:
-            self.reset = partial(util.greenlet_spawn, self.reset)
+        self.record.record_info[_ENTRY] = self
 
-    def destroy(self) -> None:
-        self.claims.remove(self.connection)
-        self.record.close()
-
-    def validate(self) -> bool:
-        if type(self.steward) is not Steward:
-            _finish(self.steward.ping(self.connection))
-            return True
-        alive: bool = self.dialect.do_ping(self.dbapi_connection)
+    def validate(self) -> Any:
+        if type(self.driver) is not Driver:
+            return _finish(self.driver.ping()) is not False
+        alive = self.dialect.do_ping(self.dbapi_connection)
         self.dialect.do_rollback(self.dbapi_connection)
         return alive
 
+    def reset(self) -> Any:
+        is_adapted = self.dialect.is_async and not self.driver.is_async
+        return util.greenlet_spawn(super().reset) if is_adapted else super().reset()
+
     def is_broken(self) -> bool:
         # Lent an invalidated record, SQLAlchemy would reconnect it on the spot, with no deadline.
-        return (
-            self.record.dbapi_connection is not self.dbapi_connection
-            or self.record._is_hard_or_soft_invalidated()
-            or self.steward.is_broken(self.connection)
-        )
+        is_replaced = self.record.dbapi_connection is not self.dbapi_connection
+        return is_replaced or self.record._is_hard_or_soft_invalidated() or super().is_broken()
 
-    def abort(self) -> None:
-        self.steward.abort(self.connection)
+
+def _create_and_count(create: Callable[[Any], Any], record: Any) -> Any:
+    """Statements that come after the creator's are the connect events'."""
+    given = getattr(made := create(record), "driver_connection", made)
+    statements = statements_of(driver_for(given).find_in(given))
+    record.record_info[_CREATORS_STATEMENTS] = len(statements or ())
+    return made
+
+
+def _stop_before_close(_: object, record: Any) -> None:
+    entry = record.record_info.pop(_ENTRY, None)
+    if entry and (not entry.driver.is_async or util.concurrency.in_greenlet()):
+        _finish(carried_out(entry.stop(), entry.driver.is_async))
+
+
+def _note_error(context: Any) -> None:
+    is_open = (it := context.connection) is not None and not (it.closed or it.invalidated)
+    if is_open and (entry := (it.connection.record_info or {}).get(_ENTRY)):
+        entry.driver.note_error(context.original_exception)
 
 
 class MillpondPool(pool.Pool):
@@ -106,7 +130,14 @@ class MillpondPool(pool.Pool):
         millpond_options: Mapping[str, Any] | None = None,
         **kw: Any,
     ) -> None:
+        require_version("SQLAlchemy", sqlalchemy.__version__, "2.0.24")
         super().__init__(creator, **kw)
+        self._connect_aside = partial(self._invoke_creator, None)
+        self._invoke_creator = partial(_create_and_count, self._invoke_creator)
+        if not kw.get("_dispatch"):  # A pool that replaces another inherits its listeners.
+            event.listen(self, "close", _stop_before_close)
+            if isinstance(self._dialect, sqlalchemy.engine.Dialect):
+                event.listen(self._dialect, "handle_error", _note_error)
         for name, size, least in (("pool_size", pool_size, 0), ("max_overflow", max_overflow, -1)):
             if type(size) is not int or size < least:
                 raise millpond.ConfigError(f"{name} must be an integer from {least}, not {size!r}")
@@ -132,32 +163,38 @@ class MillpondPool(pool.Pool):
             options["validate_after"] = 0
         self._options = options | dict(millpond_options or {})
         self._timeout = timeout
-        self._claims = Claims()
         self._leases: dict[Any, Any] = {}
         self.millpond = self._make_pool()
         _pools.add(self)
 
     def _make_pool(self) -> Any:
         options = dict(self._options)
-        resets_session = options.pop("reset_session")
-        if not isinstance(resets_session, bool):
-            raise millpond.ConfigError(
-                f"reset_session must be True or False, not {resets_session!r}"
-            )
+        resets = self._reset_on_return is not pool.reset_none
+        setup, resets_session = options.pop("setup", None), options.pop("reset_session")
+        settings = Settings(self._connect_aside, setup, resets_session, self._dialect.is_async)
+        settings = replace(settings, resets_session=resets_session and resets)
         hooks: dict[str, Any] = {
-            "create": partial(_Entry, self),
-            "destroy": _Entry.destroy,
+            "create": partial(_Entry, self, settings),
+            "destroy": lambda it: it.record.close(),
             "validate": _Entry.validate,
         }
-        if taken := options.keys() & {*hooks, "reset", "is_broken", "abort"}:
+        if taken := options.keys() & {
+            *hooks,
+            "reset",
+            "finish_reset",
+            "is_broken",
+            "abort",
+            "lend",
+            "revoke",
+        }:
             raise millpond.ConfigError(
                 f"millpond_options cannot hold {min(taken)}; use SQLAlchemy's pool events"
             )
         if self._dialect.is_async:
             hooks = {name: partial(util.greenlet_spawn, hook) for name, hook in hooks.items()}
         hooks["is_broken"] = _Entry.is_broken
-        hooks["reset"] = None if self._reset_on_return is pool.reset_none else methodcaller("reset")
-        self._resets_session = resets_session and hooks["reset"] is not None
+        hooks["reset"] = _Entry.reset if resets else None
+        hooks["finish_reset"] = lambda it, timeout: it.driver.finish_reset(timeout)
         if self._dialect.is_async:
             return millpond.AsyncPool(**hooks, **options)
         return millpond.Pool(**hooks, abort=_Entry.abort, **options)
@@ -191,6 +228,7 @@ class MillpondPool(pool.Pool):
         lease = self._leases.pop(record, None)
         if lease is None:
             return
+        lease.resource.revoke()
         if record.dbapi_connection is None:
             # Invalidated or detached. This may be the garbage collector, which cannot wait.
             if ending := lease.discard():

@@ -6,9 +6,9 @@ mod statements;
 
 use crate::lexer::{self, Syntax};
 use crate::siblings::Sibling;
-use crate::{Config, Error, Session, Setup, Siblings, Step, Transaction};
+use crate::{Config, Error, Session, Setup, Siblings, Step, Transaction, from_hex};
 use heard::{Heard, controls_transaction};
-use statements::{Finding, Lookout};
+use statements::{Finding, Lookout, is_plain};
 use std::collections::VecDeque;
 
 /// What a driver knows of a new connection, and what it can do.
@@ -56,6 +56,9 @@ pub struct Postgres {
     restoration: String,
     /// Whether that means the same in a flight that began with a borrower's settings.
     restoration_can_follow: bool,
+    channels: Vec<String>,
+    /// `None` until the driver tells of a statement of this loan's.
+    was_loan_plain: Option<bool>,
     saw_stale_statement: bool,
     agenda: VecDeque<(Step, Purpose)>,
     awaited: Purpose,
@@ -76,6 +79,8 @@ impl Postgres {
             is_behind_pooler: false,
             restoration: String::new(),
             restoration_can_follow: true,
+            channels: Vec::new(),
+            was_loan_plain: None,
             saw_stale_statement: false,
             agenda: VecDeque::new(),
             awaited: Purpose::Nothing,
@@ -108,7 +113,7 @@ impl Postgres {
         self.restoration = [restoration, users_text].concat().join(";");
         self.plan_setup(false);
         self.agenda.push_back(if self.config.resets_session {
-            (Step::Ask(self.lookout.baseline()), Purpose::Baseline)
+            (Step::Ask(sql::baseline(&self.lookout.columns(true))), Purpose::Baseline)
         } else {
             (ask_if_read_only(), Purpose::Birth)
         });
@@ -141,14 +146,15 @@ impl Postgres {
 
     /// With `prepared`, the reset first looks whether that many of the driver's statements are sound.
     fn plan_wipe(&mut self, transaction: Transaction, drops: Drops, prepared: Option<usize>) {
-        let rollback = if transaction == Transaction::None { "" } else { "ROLLBACK;" };
+        let rollback = if transaction == Transaction::None { "" } else { "ROLLBACK; " };
         let setup = if self.restoration_can_follow { &self.restoration[..] } else { "" };
         let rest = format!("{}{};{setup}", sql::WIPE, self.deallocation(drops));
+        let unlock = sql::UNLOCK;
         let step = match prepared {
-            None => Step::Run(format!("{rollback}SELECT {};CLOSE ALL;{rest}", sql::UNLOCK)),
+            None => Step::Run(format!("{rollback}SELECT {unlock};CLOSE ALL;{rest}")),
             Some(prepared) if self.client.shows_only_last_tag => {
                 let (fill, count) = self.lookout.cursor(prepared);
-                Step::Run(format!("{rollback}CLOSE ALL;{fill};{rest}\n;{count}"))
+                Step::Run(format!("{rollback}SELECT {unlock};CLOSE ALL;{fill};{rest}\n;{count}"))
             }
             Some(_) => {
                 let look = self.lookout.query(drops == Drops::None);
@@ -226,21 +232,21 @@ impl Session for Postgres {
             return Ok(());
         }
         let is_direct = !self.is_behind_pooler;
-        match prepared {
-            None => self.plan_wipe(transaction, Drops::All, None),
+        let drops = match prepared {
+            None => Drops::All,
             Some(1..) if self.sibling.take_wary_reset() => {
                 self.plan(Step::ForgetStatements);
-                self.plan_wipe(transaction, Drops::All, Some(0));
+                Drops::All
             }
             // With nothing to spare, dropping all is cheaper than looking for a borrower's.
-            Some(0) if is_direct && !self.client.shows_only_last_tag => {
-                self.plan_wipe(transaction, Drops::All, Some(0));
-            }
-            // A pooler keeps a client's statements on whichever server connections it likes.
-            Some(count) => {
-                self.plan_wipe(transaction, Drops::None, Some(if is_direct { count } else { 0 }))
-            }
-        }
+            Some(0) if is_direct && !self.client.shows_only_last_tag => Drops::All,
+            Some(_) => Drops::None,
+        };
+        // A pooler keeps a client's statements on whichever server connections it likes.
+        let expected =
+            prepared.map(|count| if is_direct && drops == Drops::None { count } else { 0 });
+        let needs_look = self.was_loan_plain.take() != Some(true);
+        self.plan_wipe(transaction, drops, expected.filter(|_| needs_look));
         Ok(())
     }
 
@@ -252,7 +258,13 @@ impl Session for Postgres {
             }
             Purpose::Nothing | Purpose::LastingWrites | Purpose::FirstWipe => {}
             Purpose::Probe => self.finish_opening(reply)?,
-            Purpose::Baseline => self.sibling.note_birth(self.lookout.learn(reply)?),
+            Purpose::Baseline => {
+                let [is_read_only, channels, columns] = sql::fields(reply)?;
+                self.sibling.note_birth(is_read_only == "off");
+                self.channels =
+                    channels.split_terminator(',').map(from_hex).collect::<Result<_, _>>()?;
+                self.lookout.learn(columns)?;
+            }
             Purpose::Birth => self.sibling.note_birth(reply == "off"),
             Purpose::Finding(prepared, dropped) => self.act_on_finding(reply, prepared, dropped)?,
             Purpose::Doubt => self.sibling.judge(reply == "off")?,
@@ -277,6 +289,10 @@ impl Session for Postgres {
             .then(|| Error::reset_rejected(&self.config, code))
     }
 
+    fn note_statement(&mut self, sql: &[u8]) {
+        self.was_loan_plain = Some(self.was_loan_plain != Some(false) && is_plain(sql));
+    }
+
     fn note_error(&mut self, code: &str) {
         match code {
             // read_only_sql_transaction
@@ -296,6 +312,10 @@ impl Session for Postgres {
 
     fn is_retired(&self) -> bool {
         self.sibling.is_retired()
+    }
+
+    fn listens_to(&self, channel: &str) -> bool {
+        self.channels.iter().any(|it| it == channel)
     }
 
     fn is_behind_pooler(&self) -> bool {

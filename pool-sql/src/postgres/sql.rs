@@ -87,6 +87,17 @@ pub fn read_probe(reply: &str) -> Result<(i64, BTreeMap<String, String>), Error>
     Ok((pid, settings.collect::<Result<_, _>>()?))
 }
 
+/// Asks whether the session is read-only, which channels it listens to, and for `columns`.
+pub fn baseline(columns: &str) -> String {
+    let (name, names) = (in_hex("name"), "pg_catalog.pg_listening_channels() name");
+    let channels = format!("(SELECT pg_catalog.string_agg({name}, ',') FROM {names})");
+    format!("SELECT pg_catalog.concat({IS_READ_ONLY},' ',{channels},' ',{columns})")
+}
+
+pub fn fields<const N: usize>(reply: &str) -> Result<[&str; N], Error> {
+    reply.splitn(N, ' ').collect::<Vec<_>>().try_into().map_err(|_| Error::garbled())
+}
+
 /// The statements that make these settings.
 pub fn make_settings(settings: BTreeMap<String, String>) -> impl Iterator<Item = String> {
     let of_one_transaction =

@@ -1,10 +1,14 @@
 //! Whether a driver's prepared statements can outlive a loan.
 //!
 //! One fails for ever once a table's name comes to mean a table with other columns. So each reset looks,
-//! before it wipes, for another search path and for temporary tables.
+//! before it wipes, for another search path and for temporary tables. That look costs the server more
+//! than the wipe, so it is left out after a loan whose statements could not have made either.
 
-use super::sql::{IS_READ_ONLY, UNLOCK, literal};
+use super::heard::controls_transaction;
+use super::sql::{UNLOCK, fields, literal};
 use crate::Error;
+use crate::lexer::{Statement, Syntax, Token, statements};
+use crate::reads::calls_only_harmless;
 
 const PATH: &str = "pg_catalog.current_schemas(false)";
 const ALL_PREPARED: &str = "pg_catalog.pg_prepared_statement()";
@@ -18,6 +22,26 @@ pub enum Finding {
     /// The driver's statements are gone, or may read temporary tables that are.
     StaleStatements,
     OtherPath,
+}
+
+/// Whether `sql` only reads and writes rows, with no function of the user's that could do more.
+pub fn is_plain(sql: &[u8]) -> bool {
+    // Past this, reading it would cost more than the look.
+    const LONGEST_READ: usize = 2000;
+    let text = str::from_utf8(sql).ok().filter(|_| sql.len() <= LONGEST_READ);
+    let all = text.and_then(|text| statements(text, Syntax::Postgres));
+    all.is_some_and(|all| all.iter().all(|it| controls_transaction(it) || touches_only_rows(it)))
+}
+
+fn touches_only_rows(Statement { tokens, .. }: &Statement<'_>) -> bool {
+    let verbs = ["select", "insert", "update", "delete", "merge", "with", "values", "show"];
+    let makes_table =
+        |it: &[Token<'_>]| it[1].is("into") && !(it[0].is("insert") || it[0].is("merge"));
+    verbs.iter().any(|verb| tokens[0].is(verb))
+        // An update of this view is a SET.
+        && !tokens.iter().any(|token| token.is("pg_settings"))
+        && !tokens.windows(2).any(makes_table)
+        && calls_only_harmless(tokens, "")
 }
 
 #[derive(Default)]
@@ -44,24 +68,20 @@ impl Lookout {
         }
     }
 
-    fn columns(&self, lists_statements: bool) -> String {
+    /// Arguments for `concat`.
+    pub fn columns(&self, lists_statements: bool) -> String {
         let list = format!("ARRAY(SELECT from_sql FROM {ALL_PREPARED})");
         let statements = if lists_statements { &list } else { "''" };
         format!("{statements},' ',{},' ',{PATH}", self.temporaries())
     }
 
-    /// Asks for what [`learn`](Self::learn) takes.
-    pub fn baseline(&self) -> String {
-        format!("SELECT pg_catalog.concat({IS_READ_ONLY},' ',{})", self.columns(true))
-    }
-
-    /// Returns whether the session can write.
-    pub fn learn(&mut self, reply: &str) -> Result<bool, Error> {
-        let [is_read_only, statements, temporaries, path] = fields(reply)?;
+    /// Takes the [`columns`](Self::columns) as the setup leaves them.
+    pub fn learn(&mut self, reply: &str) -> Result<(), Error> {
+        let [statements, temporaries, path] = fields(reply)?;
         self.path = path.into();
         self.setup_prepares = statements.contains('t');
         self.setup_makes_temporaries = temporaries != "0";
-        Ok(is_read_only == "off")
+        Ok(())
     }
 
     /// Asks for what [`read`](Self::read) takes. It frees the advisory locks too, to save a `SELECT`.
@@ -89,7 +109,7 @@ impl Lookout {
     pub fn cursor(&self, prepared: usize) -> (String, &'static str) {
         let (path, temporaries) = (literal(&self.path), self.temporaries());
         let fill = format!(
-            "DECLARE millpond CURSOR FOR SELECT {UNLOCK}, pg_catalog.generate_series(0, CASE \
+            "DECLARE millpond CURSOR FOR SELECT pg_catalog.generate_series(0, CASE \
             WHEN {PATH}::pg_catalog.text <> {path} THEN 3 \
             WHEN {temporaries} <> 0 OR pg_catalog.count(*) < {prepared} THEN 2 \
             WHEN pg_catalog.bool_or(from_sql) THEN 1 ELSE 0 END) FROM {ALL_PREPARED};MOVE millpond"
@@ -109,8 +129,4 @@ impl Lookout {
         self.has_temporary_schema |= finding == Finding::StaleStatements;
         Ok(finding)
     }
-}
-
-fn fields<const N: usize>(reply: &str) -> Result<[&str; N], Error> {
-    reply.splitn(N, ' ').collect::<Vec<_>>().try_into().map_err(|_| Error::garbled())
 }

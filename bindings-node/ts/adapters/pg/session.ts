@@ -41,6 +41,7 @@ export class Session<C extends Client> {
   #undoSetup: (() => void)[] = [];
   /** The wire's count of replies when the session was last known to be clean. */
   #cleanAt = 0;
+  #isFollowingPlan = false;
   #needsReset = false;
   #hasAbandonedWork = false;
   #resetting: Promise<void> | undefined;
@@ -100,6 +101,7 @@ export class Session<C extends Client> {
     );
     const plan = (this.#plan = sessions.open(processId, wire.parameters));
     wire.listen(
+      (sql) => this.#isFollowingPlan || plan.noteStatement(sql),
       ({ code }) => this.#loan && code && plan.noteError(code),
       (tag) => this.#loan && plan.dropsStatements(tag) && wire.forgetStatements(),
     );
@@ -108,6 +110,7 @@ export class Session<C extends Client> {
 
   async #followPlan(): Promise<void> {
     const [plan, wire] = [this.#plan, this.#wire];
+    this.#isFollowingPlan = true;
     for (let step = plan.next(); step;) {
       let reply: string | undefined;
       try {
@@ -122,6 +125,7 @@ export class Session<C extends Client> {
       }
       step = plan.next(reply);
     }
+    this.#isFollowingPlan = false;
     this.#cleanAt = wire.replies;
   }
 

@@ -106,9 +106,31 @@ export class Wire {
     this.#client.connection.parsedStatements = {};
   }
 
-  /** Tells of each error and command tag, before whoever sent the query hears of it. */
-  listen(onError: (error: DatabaseError) => void, onTag: (tag: string) => void): void {
-    this.#client.connection
+  /** Tells of each statement that leaves, and of each error and command tag before its sender hears. */
+  listen(
+    onSql: (sql: string) => void,
+    onError: (error: DatabaseError) => void,
+    onTag: (tag: string) => void,
+  ): void {
+    const { connection } = this.#client;
+    function overhear<A>(
+      send: (message: A, more: boolean) => void,
+      sqlOf: (message: A) => unknown,
+    ) {
+      return (message: A, more = false): void => {
+        const sql = sqlOf(message);
+        if (typeof sql === 'string') onSql(sql);
+        send.call(connection, message, more);
+      };
+    }
+    connection.query = overhear(connection.query, (text) => text);
+    connection.parse = overhear(connection.parse, ({ text }) => text);
+    // A named statement is parsed only once.
+    connection.bind = overhear(
+      connection.bind,
+      (it) => connection.parsedStatements[it?.statement ?? ''],
+    );
+    connection
       .prependListener('errorMessage', onError)
       .prependListener('commandComplete', ({ text }: Fields) => onTag(text));
   }

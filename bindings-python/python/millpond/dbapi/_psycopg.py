@@ -1,208 +1,178 @@
-"""Stewards for psycopg 3.
+"""psycopg 3. The reset goes through libpq, which can send without waiting.
 
-Their work is written once, as psycopg writes its own: in generators that yield whenever they need
-the socket. The two stewards differ only in how they wait.
+psycopg has no public way to take back an adapter, to list handlers, or to reach what it has prepared
+and queued. Its private names for those are used only here.
 """
 
 import asyncio
-from collections.abc import Awaitable, Generator
+import time
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any
 
-from psycopg import Error, errors, generators, pq
+import psycopg
+from psycopg import errors, generators, pq
 from psycopg.adapt import AdaptersMap
 from psycopg.waiting import Ready, Wait
 
-from ._clues import Clues
-from ._postgres import PostgresSteward, refuse_unfinished_writes
-from ._postgres_dialogue import Dialogue, Rows, Script
+from millpond import DEFERRED, PENDING
 
-T = TypeVar("T")
-Steps = Generator[Any, Any, T]
+from ._session import SECONDS_TO_CANCEL, SessionDriver, require_version
+from ._settings import carried_out
+from ._sockets import wait_for
+from ._watch import Statement
 
-_IDLE = int(pq.TransactionStatus.IDLE)
-_IN_TRANSACTION = int(pq.TransactionStatus.INTRANS)
-_FIT_TO_RESET = {_IDLE, _IN_TRANSACTION, int(pq.TransactionStatus.INERROR)}
-_HAS_ROWS = int(pq.ExecStatus.TUPLES_OK)
-_FAILED = int(pq.ExecStatus.FATAL_ERROR)
+_STATES = {int(pq.TransactionStatus.IDLE): "I", int(pq.TransactionStatus.INTRANS): "T"}
+_ACTIVE = int(pq.TransactionStatus.ACTIVE)
+_SUCCESSES = {pq.ExecStatus.TUPLES_OK, pq.ExecStatus.COMMAND_OK, pq.ExecStatus.EMPTY_QUERY}
+_SENDERS = ("execute", "executemany", "stream", "copy")
 _DEFAULT_PREPARE_THRESHOLD = 5
 
-# An asyncio connection refuses to have these assigned.
-_MODES = ("autocommit", "isolation_level", "read_only", "deferrable")
-_ATTRIBUTES = (
-    *_MODES,
-    *("row_factory", "cursor_factory", "server_cursor_factory"),
-    *("prepare_threshold", "prepared_max"),
-)
-_read_client = attrgetter(*_ATTRIBUTES)
 
-# A prepared statement fails for ever once a table's name comes to mean one with other columns. That
-# may happen if this differs at the end of a loan: another search path, or writes to roll back.
-_FOOTING = "pg_catalog.current_schemas(false), pg_catalog.txid_current_if_assigned()"
+class Psycopg(SessionDriver):
+    connection_type = psycopg.Connection
+    attributes = ("prepare_threshold", "prepared_max")
+    own_method, io_methods = "fileno", ("wait",)
+    senders = dict.fromkeys((psycopg.Cursor, psycopg.ServerCursor), _SENDERS)
+    is_sending = is_deferred = False
 
+    @staticmethod
+    def describe(sender: Any, query: Any, params: Any = None, *_: Any) -> Statement:
+        client = psycopg.ClientCursor(sender.connection)
+        try:
+            return client.mogrify(query, params or None), ()
+        except (psycopg.Error, TypeError):  # A raw cursor's parameters are numbered.
+            return client.mogrify(query), params if isinstance(params, list | tuple) else ()
 
-def _run(connection: Any, script: Script) -> Steps[Rows]:
-    """Speaks through libpq, out of reach of the borrower's cursors, row factories and adapters."""
-    pgconn = connection.pgconn
-    pgconn.send_query(";".join(script).encode())
-    rows = []
-    for result in (yield from generators.execute(pgconn)):
-        if (status := result.status) == _HAS_ROWS:
-            for row in range(result.ntuples):
-                values = []
-                for column in range(result.nfields):
-                    values.append(str(result.get_value(row, column) or b"", "latin-1"))
-                rows.append(values)
-        elif status == _FAILED:
-            raise errors.error_from_result(result, encoding=connection.info.encoding)
-    return rows
+    def __init__(self, *args: Any) -> None:
+        require_version("psycopg", psycopg.__version__, "3.2.4")
+        super().__init__(*args)
+        self.pgconn = self.connection.pgconn
+        self.start_postgres(self.pgconn.backend_pid, self.connection.info.parameter_status)
+        prepared, note = self.connection._prepared, self.session.note_statement
+        count = prepared.maybe_add_to_cache  # Each statement of a cursor passes through this.
+        prepared.maybe_add_to_cache = lambda it, *rest: note(it.query) or count(it, *rest)
 
-
-def _converse(connection: Any, dialogue: Dialogue[T]) -> Steps[T]:
-    try:
-        script = next(dialogue)
-        while True:
-            script = dialogue.send((yield from _run(connection, script)))
-    except StopIteration as end:
-        outcome: T = end.value
-        return outcome
-
-
-class PsycopgSteward(PostgresSteward):
-    attributes = _ATTRIBUTES
-
-    def wait(self, connection: Any, steps: Steps[object]) -> Any:
-        connection.wait(steps)
-
-    def learn(self, connection: Any, clues: Clues) -> Any:
-        return self.wait(connection, _converse(connection, self.meet(connection, clues)))
-
-    def meet(self, connection: Any, clues: Clues) -> Dialogue[None]:
-        pgconn = connection.pgconn
-        if pgconn.transaction_status != _IDLE:
-            yield from refuse_unfinished_writes()
-            yield ["COMMIT"]
-        shared = yield from self.meet_session(clues.executed(), pgconn.backend_pid)
-        if shared and connection.prepare_threshold == _DEFAULT_PREPARE_THRESHOLD:
+    async def open(self) -> None:
+        await super().open()
+        is_default = self.connection.prepare_threshold == _DEFAULT_PREPARE_THRESHOLD
+        if self.session.is_behind_pooler and is_default:
             # The next transaction may run on a server connection that lacks the statement.
-            connection.prepare_threshold = None
-        self.note_client(connection)
-        self.pristine = _read_client(connection)
-        if self.resets_session:
-            self.footing = (yield [f"SELECT {_FOOTING}"])[0]
-            # psycopg has no public way to list handlers or to take back an adapter.
-            self.adapters = AdaptersMap(connection.adapters)
-            self.notice_handlers = list(connection._notice_handlers)
-            self.notify_handlers = list(connection._notify_handlers)
+            self.connection.prepare_threshold = self.client["prepare_threshold"] = None
 
-    def ping(self, connection: Any) -> Any:
-        return self.wait(connection, _run(connection, ["SELECT"]))
+    def note_client(self) -> None:
+        super().note_client()
+        self.adapters = AdaptersMap(self.connection.adapters)
+        self.handlers = self.connection._notice_handlers[:], self.connection._notify_handlers[:]
+        self.state = dict(vars(self.connection))
 
-    def reset(self, connection: Any) -> Any:
-        if (
-            self.resets_session
-            or connection.pgconn.transaction_status
-            or connection._num_transactions
-            or connection._tpc
-            or _read_client(connection) != self.pristine
-        ):
-            # A wrapper may pass on what is read, and not what is assigned.
-            return self.wait(connection, self.put_back(connection.connection))
-        return None
+    def restore_client(self) -> None:
+        super().restore_client()
+        connection = self.connection
+        connection.__dict__ = self.state | {"_adapters": AdaptersMap(self.adapters)}
+        connection._notice_handlers[:], connection._notify_handlers[:] = self.handlers
 
-    def put_back(self, connection: Any) -> Steps[None]:
-        status = connection.pgconn.transaction_status
-        # Sent with the session's reset, a rollback costs no round trip and spares what is prepared.
-        is_deferred = self.resets_session and status == _IN_TRANSACTION
-        if (status and not is_deferred) or connection._num_transactions or connection._tpc:
-            yield from connection._rollback_gen()  # raises inside `transaction()`, or two-phase
-        if self.resets_session:
-            yield from self.reset_session(connection, is_deferred)
-        if _read_client(connection) != self.pristine:
-            for name, value in self.client:
-                if name in _MODES:
-                    yield from getattr(connection, f"_set_{name}_gen")(value)
-            self.restore_client(connection)
+    def prepared(self) -> int:
+        return len(self.connection._prepared._names) + len(self.connection._prepared._to_flush)
 
-    def reset_session(self, connection: Any, rolls_back: bool) -> Steps[None]:
-        session, prepared = self.session, connection._prepared
-        connection._adapters = AdaptersMap(self.adapters)
-        connection._notice_handlers[:] = self.notice_handlers
-        connection._notify_handlers[:] = self.notify_handlers
-        if session.wipe and not (prepared._names or prepared._to_flush):
-            yield from _run(connection, ["ROLLBACK"] * rolls_back + [session.wipe])
-        else:
-            yield from self.reset_around_prepared(connection, rolls_back)
-        if backlog := getattr(connection, "_notifies_backlog", None):
-            self.sift_notifications(backlog, attrgetter("channel"))
+    def forget_statements(self) -> None:
+        self.connection._prepared.clear()
+        self.connection._prepared._to_flush.clear()
 
-    def reset_around_prepared(self, connection: Any, rolls_back: bool) -> Steps[None]:
-        """Spares psycopg's prepared statements, unless they may have gone stale."""
-        session, prepared = self.session, connection._prepared
-        # Each SELECT costs more than all the commands, so there are as few as can be.
-        rollback = [f"SELECT {_FOOTING}", "ROLLBACK"] * rolls_back
-        script = [*rollback, f"{session.check}, {_FOOTING}", session.commands]
-        rows = yield from _run(connection, script)
-        footing, check = rows[0][-2:], rows[1 if rolls_back else 0]
-        is_stale = footing != self.footing or session.lacks_statements(check, len(prepared._names))
-        if session.is_unfinished(check):
-            is_stale |= yield from _converse(connection, session.finish_reset())
-        if is_stale and prepared.clear():
-            yield from prepared.maintain_gen(connection)
-            if session.inventory:  # the statements that `connect` prepared went too
-                yield from _converse(connection, session.finish_reset())
+    def sift_messages(self) -> None:
+        self.keep_own_notifications(self.connection._notifies_backlog, attrgetter("channel"))
 
-    def is_broken(self, connection: Any) -> bool:
-        pgconn = connection.pgconn
-        # Closed, or left in the middle of a query, a copy, a pipeline or `notifies()`.
-        if (
-            pgconn.transaction_status not in _FIT_TO_RESET
-            or pgconn.pipeline_status
-            or connection.lock.locked()
-        ):
-            return True
-        while self.has_input():
-            if not _take_notifications(pgconn):
-                return True
-        return False
+    def transaction(self) -> str:
+        return _STATES.get(self.pgconn.transaction_status, "E")
 
+    def send(self, sql: str) -> None:
+        self.pgconn.send_query(
+            sql.encode("ascii" if sql.isascii() else self.connection.info.encoding)
+        )
+        self.exchange = generators.execute(self.pgconn)
+        self.is_sending = next(self.exchange) != Wait.R
 
-def _take_notifications(pgconn: Any) -> bool:
-    """Whether what has arrived holds notifications; anything else is the server's goodbye."""
-    try:
-        pgconn.consume_input()
-    except Error:
-        return False
-    notifications = list(iter(pgconn.notifies, None))
-    for notification in notifications:
-        pgconn.notify_handler(notification)
-    return bool(notifications)
-
-
-class AsyncPsycopgSteward(PsycopgSteward):
-    """Cancelled, the connection's own `wait` would spend seconds asking a dead server to stop."""
-
-    def wait(self, connection: Any, steps: Steps[object]) -> Awaitable[None] | None:
-        """Sends at once, so that the server works while the pool makes a task to wait in."""
+    def receive(self) -> str | None:
+        """The first value of the reply; `None` if it has not all come."""
         try:
-            next(steps)
-            steps.send(Ready.R)
-        except StopIteration:
+            self.is_sending = (
+                self.exchange.send(Ready.R) != Wait.R
+            )  # Reading too early does no harm.
             return None
-        return _finish(steps, connection.pgconn.socket)
+        except StopIteration as end:
+            results = end.value
+        if results[-1].status not in _SUCCESSES:  # The server stops at the first error.
+            raise errors.error_from_result(results[-1], encoding=self.connection.info.encoding)
+        for result in results:
+            if result.ntuples and result.nfields:
+                return str(result.get_value(0, 0) or b"", "latin-1")
+        return ""
+
+    def await_reply(self) -> Any:
+        while (reply := self.receive()) is None:
+            wait_for(self.pgconn.socket, None, self.is_sending)
+        return reply
+
+    def run(self, sql: str) -> Any:
+        self.send(sql)
+        return self.await_reply()
+
+    def reset(self) -> Any:
+        if self.session.is_in_doubt:
+            return carried_out(self.put_back(), self.is_async)
+        self.restore_client()
+        self.session.reset(self.transaction(), self.prepared())
+        return self.send_next("")
+
+    def send_next(self, reply: str) -> Any:
+        while (step := self.session.next(reply)) == ("forget_statements",):
+            self.forget_statements()
+        if step is None:
+            return self.sift_messages()
+        self.send(step[1])
+        self.is_deferred = self.is_sending or not self.session.is_last_step
+        return DEFERRED if self.is_deferred else PENDING
+
+    def finish_reset(self, timeout: float | None) -> Any:
+        if self.is_deferred or timeout is None or (self.is_async and timeout):
+            return carried_out(self.converse(self.await_reply()), self.is_async)
+        deadline = timeout and time.monotonic() + timeout
+        while (reply := self.receive()) is None or self.send_next(reply):
+            left = deadline and deadline - time.monotonic()
+            if left <= 0 or not wait_for(self.pgconn.socket, left, self.is_sending):
+                return PENDING
+
+    def is_busy(self) -> bool:
+        """In the middle of a query, a copy, a pipeline or `notifies()`."""
+        is_active = self.pgconn.transaction_status == _ACTIVE or self.pgconn.pipeline_status
+        return bool(is_active or self.connection.lock.locked())
+
+    def take_notifications(self) -> bool:
+        self.pgconn.consume_input()
+        any_came = False
+        while notification := self.pgconn.notifies():
+            self.pgconn.notify_handler(notification)
+            any_came = True
+        return any_came
+
+    def cancel(self) -> Any:
+        return self.connection.cancel_safe(timeout=SECONDS_TO_CANCEL)
 
 
-async def _finish(steps: Steps[object], socket: int) -> None:
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
-    while True:
-        try:
-            wanted = steps.send(Ready.R)  # reading too early does no harm
-        except StopIteration:
-            return
-        is_sending = wanted & Wait.W
-        (loop.add_writer if is_sending else loop.add_reader)(socket, ready.set)
-        try:
-            await ready.wait()
-        finally:
-            (loop.remove_writer if is_sending else loop.remove_reader)(socket)
-        ready.clear()
+class AsyncPsycopg(Psycopg):
+    connection_type, is_async = psycopg.AsyncConnection, True
+    senders = dict.fromkeys((psycopg.AsyncCursor, psycopg.AsyncServerCursor), _SENDERS)
+
+    async def await_reply(self) -> str:
+        """Cancelled, the connection's own `wait` would spend seconds asking a dead server to stop."""
+        loop, ready, socket = asyncio.get_running_loop(), asyncio.Event(), self.pgconn.socket
+        while (reply := self.receive()) is None:
+            (loop.add_writer if self.is_sending else loop.add_reader)(socket, ready.set)
+            try:
+                await ready.wait()
+            finally:
+                (loop.remove_writer if self.is_sending else loop.remove_reader)(socket)
+            ready.clear()
+        return reply
+
+
+DRIVERS = [Psycopg, AsyncPsycopg]

@@ -1,4 +1,4 @@
-"""Looking at, and shutting, a socket that a driver owns."""
+"""Looking at, waiting for and shutting a socket that a driver owns."""
 
 import select
 import socket
@@ -11,7 +11,7 @@ from functools import partial
 def input_probe(fileno: int) -> Callable[[], object]:
     """A call that is truthy while the socket has something to read, its end included."""
     if sys.platform == "win32":
-        return lambda: select.select([fileno], [], [], 0)[0]
+        return partial(wait_for, fileno, 0, False)
     # gevent's own poll sleeps for a millisecond at least.
     monkey = sys.modules.get("gevent.monkey")
     poller = monkey.get_original("select", "poll")() if monkey else select.poll()
@@ -19,11 +19,19 @@ def input_probe(fileno: int) -> Callable[[], object]:
     return partial(poller.poll, 0)
 
 
-def shut_down(fileno: Callable[[], int | None]) -> None:
-    """Wakes whoever waits on a socket. `fileno` gives None once the driver has closed it."""
-    if (number := fileno()) is None:
-        return
-    with suppress(OSError), socket.socket(fileno=socket.dup(number)) as twin:
-        # Had the driver closed it meanwhile, the number could be a stranger's by now.
-        if fileno() == number:
-            twin.shutdown(socket.SHUT_RDWR)
+def wait_for(fileno: int, timeout: float | None, is_sending: bool) -> bool:
+    if sys.platform == "win32":
+        return any(select.select([fileno], [fileno] * is_sending, [], timeout))
+    poller = select.poll()
+    poller.register(fileno, select.POLLIN | select.POLLOUT * is_sending)
+    return bool(poller.poll(None if timeout is None else min(timeout * 1000, 2**31 - 1)))
+
+
+def shut_down(fileno: int) -> None:
+    """Wakes whoever waits on a socket. It takes no new descriptor, since none may be free."""
+    with suppress(OSError):
+        borrowed = socket.socket(fileno=fileno)
+        try:
+            borrowed.shutdown(socket.SHUT_RDWR)
+        finally:
+            borrowed.detach()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib import rcParams
 from matplotlib.figure import Figure
-from results import Case, read, table
+from results import Case, read, requests_table, table
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -29,8 +29,9 @@ def draw(cases: list[Case]) -> None:
 def main(results: Path) -> None:
     page = DOCS / "performance.md"
     text = page.read_text()
-    for mode in ["table", "wide"]:
-        rows = table(read(results / mode))
+    tables = {mode: table(read(results / mode)) for mode in ["table", "wide"]}
+    tables["requests"] = requests_table(read(results / "table", ["requests"]))
+    for mode, rows in tables.items():
         block = f"(?<=<!-- {mode} -->\n).*?(?=<!-- end -->)"
         text = re.sub(block, f"{rows}\n", text, count=1, flags=re.DOTALL)
     page.write_text(text)

@@ -15,10 +15,10 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-import asyncpg  # type: ignore[import-untyped]
-import pg8000.dbapi  # type: ignore[import-untyped]
+import asyncpg
+import pg8000.dbapi
 import psycopg
-import psycopg2  # type: ignore[import-untyped]
+import psycopg2
 import psycopg_pool
 import pymysql
 import sqlalchemy

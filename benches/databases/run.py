@@ -1,8 +1,10 @@
-"""Times the database adapters beside what they replace. Run it under `tests/servers/run.py`."""
+"""Times the database adapters at other options than the defaults, and beside no pool at all.
+
+Run it under `tests/servers/run.py`.
+"""
 
 import asyncio
 import os
-import select
 import sqlite3
 import statistics
 import tempfile
@@ -85,22 +87,16 @@ def fresh_against_pooled() -> None:
 
 
 def against_psycopg_pool() -> None:
-    """psycopg_pool resets no session unless told to, so each side is timed both ways.
-
-    It resets in the background while the caller takes another connection. Given only one, as ours
-    uses here, its caller waits for the reset too.
-    """
+    """psycopg_pool resets no session unless told to, so each side is timed both ways."""
     peer = partial(psycopg_pool.ConnectionPool, min_size=4, kwargs={"autocommit": True}, open=True)
     with (
         millpond.dbapi.pool(connect, max_size=4) as resetting,
         millpond.dbapi.pool(connect, max_size=4, reset_session=False) as plain,
         peer(reset=discard_all) as resetting_peer,
-        peer(reset=discard_all, min_size=1) as lone_peer,
         peer() as plain_peer,
     ):
         for case, ours, theirs, work in [
             ("psycopg select 1, session reset", resetting, resetting_peer, select_one),
-            ("psycopg select 1, session reset, 1 connection", resetting, lone_peer, select_one),
             ("psycopg select 1, no session reset", plain, plain_peer, select_one),
             ("psycopg empty loan, no session reset", plain, plain_peer, nothing),
         ]:
@@ -119,35 +115,6 @@ def discarding(engine: sqlalchemy.Engine) -> sqlalchemy.Engine:
     return engine
 
 
-def checking(engine: sqlalchemy.Engine) -> sqlalchemy.Engine:
-    """As ours does, notices a closed connection with no round trip, and restores its settings."""
-
-    @sqlalchemy.event.listens_for(engine, "connect")
-    def note(connection: Any, record: Any) -> None:
-        names = ("autocommit", "isolation_level", "read_only", "deferrable", "row_factory")
-        record.info["settings"] = {
-            name: getattr(connection, name) for name in names if hasattr(connection, name)
-        }
-        if hasattr(connection, "fileno"):
-            record.info["socket"] = select.poll()
-            record.info["socket"].register(connection.fileno(), select.POLLIN)
-
-    @sqlalchemy.event.listens_for(engine, "checkout")
-    def check(connection: Any, record: Any, _: object = None) -> None:
-        socket = record.info.get("socket")
-        if socket.poll(0) if socket else connection.total_changes < 0:  # raises once closed
-            raise sqlalchemy.exc.DisconnectionError
-
-    @sqlalchemy.event.listens_for(engine, "checkin")
-    def restore(connection: Any, record: Any) -> None:
-        check(connection, record)
-        for name, value in record.info["settings"].items():
-            if getattr(connection, name) != value:
-                setattr(connection, name, value)
-
-    return engine
-
-
 def against_queue_pool(folder: str) -> None:
     def query(connection: sqlalchemy.Connection) -> object:
         return connection.exec_driver_sql("select 1").scalar()
@@ -159,18 +126,10 @@ def against_queue_pool(folder: str) -> None:
     plain = partial(ours, millpond_options={"reset_session": False})
     for case, our_engine, their_engine, work in [
         ("select 1, session reset", ours(postgres), discarding(theirs(postgres)), query),
-        (
-            "select 1, session reset, same checks",
-            ours(postgres),
-            checking(discarding(theirs(postgres))),
-            query,
-        ),
         ("select 1, no session reset", plain(postgres), theirs(postgres), query),
         ("select 1, safe from a restart", plain(postgres), pinging(postgres), query),
         ("empty loan, no session reset", plain(postgres), theirs(postgres), nothing),
-        ("empty loan, same checks", plain(postgres), checking(theirs(postgres)), nothing),
         ("SQLite select 1, no session reset", plain(sqlite), theirs(sqlite), query),
-        ("SQLite select 1, same checks", plain(sqlite), checking(theirs(sqlite)), query),
     ]:
         engines = our_engine, their_engine
         steps = (scoped(engine.connect, work) for engine in engines)
@@ -203,14 +162,10 @@ async def against_async_psycopg_pool() -> None:
         await connection.execute("discard all")
 
     connect = partial(psycopg.AsyncConnection.connect, autocommit=True)
-    for case, reset, size in [
-        ("session reset", discard, 4),
-        ("session reset, 1 connection", discard, 1),
-        ("no session reset", None, 4),
-    ]:
-        ours = millpond.dbapi.async_pool(connect, max_size=size, reset_session=bool(reset))
+    for case, reset in [("session reset", discard), ("no session reset", None)]:
+        ours = millpond.dbapi.async_pool(connect, max_size=4, reset_session=bool(reset))
         theirs: Any = psycopg_pool.AsyncConnectionPool(
-            min_size=size, kwargs={"autocommit": True}, reset=reset, open=False
+            min_size=4, kwargs={"autocommit": True}, reset=reset, open=False
         )
         async with ours, theirs:
             await ours.open()

@@ -8,6 +8,7 @@ mod bell;
 mod cached;
 mod core;
 mod errors;
+mod gate;
 mod holding;
 mod inspection;
 mod interpreter;
@@ -30,6 +31,7 @@ mod _native {
         bell::Bell,
         core::Core,
         errors::{already_configured, bad_hook, unconfigured},
+        gate::Gate,
         inspection::Unfinished,
         job::Job,
         lease::{AsyncLease, Lease, Scope},

@@ -155,6 +155,11 @@ def test_error_of_lend_or_revoke_reaches_the_borrower_and_discards(hooks):
         assert pool.stats().created == 2
 
 
+def test_revoke_without_lend_is_refused():
+    with pytest.raises(millpond.ConfigError, match="needs a lend hook"):
+        millpond.Pool(object, None, revoke=id)
+
+
 def test_release_from_another_thread_revokes_at_once():
     async def main():
         revoked = []

@@ -64,7 +64,7 @@ def test_sqlite_handle_and_its_cursors_end_with_the_loan(connect):
             cursor = connection.execute("select * from notes")
             assert (next(cursor), cursor.connection) == (("a",), connection)
             assert isinstance(connection, sqlite3.Connection) and isinstance(cursor, sqlite3.Cursor)
-            with pool.borrow() as second, pytest.raises(TypeError, match="dbapi.unwrap"):
+            with pool.borrow() as second, pytest.raises(TypeError, match=r"dbapi\.unwrap"):
                 other.backup(second)
         other.execute("begin exclusive")  # The half-read cursor holds no lock.
         assert written.rowcount == 3

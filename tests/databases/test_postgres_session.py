@@ -205,8 +205,8 @@ def test_connects_transaction_defaults_stay(client, postgres):
     modes = "set session characteristics as transaction isolation level serializable, read only"
     pool = client.pool(f"set {limit} = '9min'", modes)
     look = (
-        f"select concat_ws(' ', current_setting('{limit}'), current_setting('transaction_isolation'),"
-        " current_setting('transaction_read_only'))"
+        f"select concat_ws(' ', current_setting('{limit}'),"
+        " current_setting('transaction_isolation'), current_setting('transaction_read_only'))"
     )
     assert [client.loan(pool, look) for _ in range(3)] == ["9min serializable on"] * 3
 

@@ -90,7 +90,8 @@ def test_column_added_under_a_prepared_statement_fails_at_most_once(
 )
 def test_tenants_paths_do_not_share_a_prepared_statement(client, postgres, switch, most):
     postgres.execute("""drop schema if exists other cascade; create schema other;
-        create table tenant.shape as select 1 a; create table other.shape as select 'x'::text a, 2 b""")
+        create table tenant.shape as select 1 a;
+        create table other.shape as select 'x'::text a, 2 b""")
     loans = [[switch.format(path), OFTEN[0]] for path in ("tenant", "other") * 16]
     assert failures(client, client.pool(), loans) <= most
 

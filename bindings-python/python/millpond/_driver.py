@@ -14,7 +14,7 @@ from inspect import isawaitable, iscoroutinefunction
 from operator import methodcaller
 from typing import Any, ClassVar
 
-from ._errors import AwaitableHookError
+from ._errors import AwaitableHookError, ConfigError
 from ._native import PENDING, Core, Job, Unfinished, bad_hook
 from ._records import Event, event_from
 
@@ -59,6 +59,8 @@ class Driver(ABC):
             if iscoroutinefunction(hook) and (name in INSTANT_HOOKS or not self.is_async):
                 raise refuse_awaitable(name)
             self.hooks[name] = hook
+        if "revoke" in self.hooks and "lend" not in self.hooks:
+            raise ConfigError("revoke ends what lend began, so it needs a lend hook")
         self.core = Core(self, options, self.hooks, is_async=self.is_async)
 
     @abstractmethod

@@ -132,7 +132,7 @@ class MillpondPool(pool.Pool):
     ) -> None:
         require_version("SQLAlchemy", sqlalchemy.__version__, "2.0.24")
         super().__init__(creator, **kw)
-        self._connect_aside = partial(self._invoke_creator, None)
+        self._connect_aside = partial(self._invoke_creator, None)  # type: ignore[arg-type]
         self._invoke_creator = partial(_create_and_count, self._invoke_creator)
         if not kw.get("_dispatch"):  # A pool that replaces another inherits its listeners.
             event.listen(self, "close", _stop_before_close)
@@ -228,7 +228,7 @@ class MillpondPool(pool.Pool):
         lease = self._leases.pop(record, None)
         if lease is None:
             return
-        lease.resource.revoke()
+        lease.resource.needs_reset = True
         if record.dbapi_connection is None:
             # Invalidated or detached. This may be the garbage collector, which cannot wait.
             if ending := lease.discard():

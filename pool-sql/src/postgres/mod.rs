@@ -148,10 +148,10 @@ impl Postgres {
     fn plan_wipe(&mut self, transaction: Transaction, drops: Drops, prepared: Option<usize>) {
         let rollback = if transaction == Transaction::None { "" } else { "ROLLBACK; " };
         let setup = if self.restoration_can_follow { &self.restoration[..] } else { "" };
-        let rest = format!("{}{};{setup}", sql::WIPE, self.deallocation(drops));
-        let unlock = sql::UNLOCK;
+        let (unlock, deallocation) = (sql::UNLOCK, self.deallocation(drops));
+        let rest = [sql::WIPE, &deallocation, ";", setup].concat();
         let step = match prepared {
-            None => Step::Run(format!("{rollback}SELECT {unlock};CLOSE ALL;{rest}")),
+            None => Step::Run([rollback, "SELECT ", unlock, ";CLOSE ALL;", &rest].concat()),
             Some(prepared) if self.client.shows_only_last_tag => {
                 let (fill, count) = self.lookout.cursor(prepared);
                 Step::Run(format!("{rollback}SELECT {unlock};CLOSE ALL;{fill};{rest}\n;{count}"))

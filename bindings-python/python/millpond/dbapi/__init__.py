@@ -25,7 +25,8 @@ def pool(connect: Callable[[], T], **options: Any) -> Pool[T]:
 
     `setup` is SQL text, or a function of the connection, whose effect holds for every loan. With
     `reset_session=False` a return only rolls back and restores the client's own settings. The
-    other `options` are those of `Pool`; a hook among them runs as well as the ready-made one.
+    other `options` are those of `Pool`; a hook among them runs as well as the ready-made one,
+    but `validate` takes the place of the ping.
     """
     return Pool(**hooks(connect, **options))
 

@@ -1,7 +1,7 @@
 """asyncpg. It has no public way to list its listeners, or the statements that it has prepared."""
 
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 
 import asyncpg
 
@@ -34,12 +34,14 @@ class Asyncpg(SessionDriver):
     lasting_methods = ("set_type_codec", "set_builtin_type_codec", "reset_type_codec")
     own_method = "get_server_pid"
     io_methods = ("copy_from_query", "copy_from_table", "copy_to_table", "copy_records_to_table")
-    handle_members = {name: _sender(name) for name in _SENDERS if hasattr(asyncpg.Connection, name)}
+    handle_members: ClassVar = {
+        it: _sender(it) for it in _SENDERS if it in vars(asyncpg.Connection)
+    }
     # A statement that is collected after its loan must still be closed on the server.
     handle_members["_maybe_gc_stmt"] = property(
         attrgetter("_millpond_loan.driver.connection._maybe_gc_stmt")
     )
-    senders = {asyncpg.Connection: (*_SENDERS, "cursor")}
+    senders: ClassVar = {asyncpg.Connection: (*_SENDERS, "cursor")}
 
     @staticmethod
     def describe(sender: Any, query: Any, *rest: Any) -> Statement:

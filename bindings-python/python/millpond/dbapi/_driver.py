@@ -18,7 +18,7 @@ _PACKAGES = ("psycopg", "psycopg2", "pg8000", "asyncpg", "pymysql", "sqlite3")
 
 
 class Driver:
-    """Looks after one `connection`. With `is_async`, each method that does I/O gives an awaitable."""
+    """Looks after one `connection`. With `is_async`, a method that does I/O gives an awaitable."""
 
     connection_type: ClassVar[Any] = object
     is_async = False
@@ -28,8 +28,8 @@ class Driver:
     lasting_methods: Collection[str] = ()
     #: A method that wrappers pass on, and whose `__self__` is thus the connection within.
     own_method = ""
-    #: The methods that all its I/O goes through. If they are known, its code runs with the handle as
-    #: `self`, and so makes cursors and transactions that end with the handle.
+    #: The methods that all its I/O goes through. If they are known, its code runs with the handle
+    #: as `self`, and so makes cursors and transactions that end with the handle.
     io_methods: Collection[str] = ()
     handle_members: ClassVar[dict[str, Any]] = {}
 
@@ -137,6 +137,9 @@ class Driver:
 
     def is_broken(self) -> bool:
         return getattr(self.connection, "closed", None) is True or self.open_socket() != self.socket
+
+    def is_unfit(self, is_returning: bool) -> bool:
+        return self.is_broken() or self.is_busy() or (not is_returning and self.is_disturbed())
 
     def is_disturbed(self) -> bool:
         """Whether it was touched since its reset. A server tells an idle client only goodbye."""

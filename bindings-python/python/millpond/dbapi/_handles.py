@@ -1,4 +1,4 @@
-"""What a borrower is lent: a stand-in for the connection and its cursors, which ends with the loan."""
+"""What a borrower is lent: a stand-in for the connection, which ends with the loan."""
 
 import types
 from collections.abc import Callable
@@ -9,10 +9,13 @@ from typing import Any, TypeVar
 from weakref import WeakSet
 
 from millpond import StaleLeaseError
+from millpond._native import Gate
 
 from ._driver import Driver
 
 T = TypeVar("T")
+# For functions that make classes. It is bounded, since a program may make its own without end.
+remembered: Callable[[T], T] = lru_cache(maxsize=256)  # type: ignore[assignment]
 
 _SPECIAL_METHODS = ("__enter__", "__exit__", "__aenter__", "__aexit__", "__iter__", "__next__")
 _CURSOR_MAKERS = ("cursor", "execute", "executemany", "executescript", "blobopen", "lobject")
@@ -24,41 +27,33 @@ class Ended:
     def __getattr__(self, *_: object) -> Any:
         raise StaleLeaseError("this connection's loan has ended; borrow another")
 
-    __setattr__ = refuse = __getattr__
+    __setattr__ = __getattr__
 
 
-class Loan:
-    """Entered for each call. A call is listed before it reads `is_over`, and the pool sets that
-    before it reads `calls`, so one of the two always sees the other."""
-
+class Loan(Gate):
+    __slots__ = ("__dict__", "driver")  # Most loans then need no dictionary.
+    driver: Driver
     cursors: "WeakSet[Handle] | None" = None
-    is_over = is_spoiled = False
+    is_spoiled = False
 
-    def __init__(self, driver: Driver) -> None:
-        self.driver = driver
-        self.calls: list[None] = []
-
-    def __enter__(self) -> None:
-        self.calls.append(None)
-        if self.is_over:
-            self.calls.pop()
-            Ended().refuse()
-
-    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        if error is not None:
-            self.driver.note_error(error)
-        self.calls.pop()
+    def note_error(self, error: BaseException) -> None:
+        self.driver.note_error(error)
 
 
 class Handle:
     _millpond_target: Any
     _millpond_loan: Loan
     #: The connection's handle, if this is a cursor's.
-    _millpond_parent: Any
+    _millpond_parent: Any = None
 
-    def __init__(self, target: Any, loan: Loan, parent: "Handle | None" = None) -> None:
-        vars(self).update(_millpond_target=target, _millpond_loan=loan, _millpond_parent=parent)
+    def __repr__(self) -> str:
+        return f"<loan of {self._millpond_target!r}>"
 
+    def __reduce__(self) -> str:
+        raise TypeError("a pooled connection cannot be copied or pickled")
+
+
+class Forwarder(Handle):
     def __getattr__(self, name: str) -> Any:
         value, driver = getattr(self._millpond_target, name), self._millpond_loan.driver
         is_method = isinstance(value, types.MethodType | types.BuiltinMethodType)
@@ -69,12 +64,6 @@ class Handle:
 
     def __setattr__(self, name: str, value: object) -> None:
         setattr(self._millpond_target, name, value)
-
-    def __repr__(self) -> str:
-        return f"<loan of {self._millpond_target!r}>"
-
-    def __reduce__(self) -> str:
-        raise TypeError("a pooled connection cannot be copied or pickled")
 
 
 def unwrap(handle: T) -> T:
@@ -89,12 +78,12 @@ def guarded(function: Callable[..., Any], is_async: bool = False, closes: bool =
     """A method that works only during the loan. One that `closes` does nothing after it."""
 
     def method(handle: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not (closes and handle._millpond_loan.is_over):
+        if not (closes and handle._millpond_loan.is_shut):
             with handle._millpond_loan:
                 return function(handle, *args, **kwargs)
 
     async def async_method(handle: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not (closes and handle._millpond_loan.is_over):
+        if not (closes and handle._millpond_loan.is_shut):
             with handle._millpond_loan:
                 return await function(handle, *args, **kwargs)
 
@@ -102,11 +91,11 @@ def guarded(function: Callable[..., Any], is_async: bool = False, closes: bool =
 
 
 def cursor_handle(parent: Handle, cursor: Any) -> Handle:
-    loan = parent._millpond_loan
-    handle = _forwarding_class(type(cursor), cursor.__class__, Driver)(cursor, loan, parent)
+    loan, handle = parent._millpond_loan, forwarder_class(type(cursor), cursor.__class__, Driver)()
+    vars(handle).update(_millpond_target=cursor, _millpond_loan=loan, _millpond_parent=parent)
     loan.cursors = loan.cursors or WeakSet()
     loan.cursors.add(handle)
-    return handle
+    return handle  # type: ignore[no-any-return]
 
 
 def _forwarding(name: str, is_async: bool) -> Any:
@@ -118,16 +107,15 @@ def _forwarding(name: str, is_async: bool) -> Any:
         result = getattr(target, name)(*map(unwrap, args), **kwargs)
         if result is target:
             return handle
-        is_cursor = name in _CURSOR_MAKERS and type(result).__module__ != "builtins"
-        return (
-            cursor_handle(handle, result) if is_cursor and not handle._millpond_parent else result
-        )
+        is_cursor = name in _CURSOR_MAKERS and not handle._millpond_parent
+        is_cursor = is_cursor and type(result).__module__ != "builtins"
+        return cursor_handle(handle, result) if is_cursor else result
 
     return guarded(call, is_async, closes=name == "close")
 
 
-@lru_cache(maxsize=256)
-def _forwarding_class(kind: type, shown: type, driver: type[Driver]) -> type[Handle]:
+@remembered
+def forwarder_class(kind: Any, shown: Any, driver: Any) -> Any:
     """Suits any object, since it calls the target's own methods."""
     members: dict[str, Any] = {"__class__": property(lambda _: shown)}
     for name in dir(kind):
@@ -137,27 +125,27 @@ def _forwarding_class(kind: type, shown: type, driver: type[Driver]) -> type[Han
             members[name] = _forwarding(name, iscoroutinefunction(found))
     # The name is for the error of C code that accepts only the real class.
     name = f"pooled {shown.__name__} (see millpond.dbapi.unwrap)"
-    return type(name, (Handle,), members | driver.handle_members)
+    return type(name, (Forwarder,), members | driver.handle_members)
 
 
-@lru_cache(maxsize=256)
-def _subclass(kind: type, driver: type[Driver], *state: str) -> type[Handle]:
-    """The driver's code runs on this, with the target's `state`, so all that it makes holds the handle."""
-    members: dict[str, Any] = {it: property(attrgetter(f"_millpond_target.{it}")) for it in state}
-    for name in (*driver.io_methods, "close", *driver.lasting_methods):
-        is_async = iscoroutinefunction(own := getattr(kind, name))
-        is_lasting = name in driver.lasting_methods
-        members[name] = (
-            _forwarding(name, is_async) if is_lasting else guarded(own, is_async, name == "close")
-        )
+def _shared(slot: str) -> property:
+    def assign(handle: Handle, value: object) -> None:
+        setattr(handle._millpond_target, slot, value)
+
+    return property(attrgetter(f"_millpond_target.{slot}"), assign)
+
+
+@remembered
+def twin_classes(kind: Any, driver: Any) -> tuple[Any, Any]:
+    """A subclass that shares a connection's state, and what it becomes when the loan ends. The
+    driver's own code runs on it, so the cursors and transactions that it makes hold the handle."""
+    slots = (it for base in kind.__mro__ for it in vars(base).get("__slots__", ()))
+    members: dict[str, Any] = {it: _shared(it) for it in slots if not it.startswith("__")}
+    for name in (*driver.io_methods, "close"):
+        members[name] = guarded(it := getattr(kind, name), iscoroutinefunction(it), name == "close")
+    for name in driver.lasting_methods:
+        members[name] = _forwarding(name, iscoroutinefunction(getattr(kind, name)))
+    members |= {"__init__": object.__init__, "__slots__": ("_millpond_target", "_millpond_loan")}
     members["__del__"] = bool  # The connection is not the handle's to close.
-    return type(kind.__name__, (Handle, kind), members | driver.handle_members)
-
-
-def handle_class(driver: Driver) -> type[Handle]:
-    given = driver.given
-    if not (driver.io_methods and given is driver.connection):
-        return _forwarding_class(type(given), given.__class__, type(driver))
-    slots = (it for base in type(given).__mro__ for it in vars(base).get("__slots__", ()))
-    state = (it for it in (*getattr(given, "__dict__", ()), *slots) if not it.startswith("__"))
-    return _subclass(type(given), type(driver), *state)
+    lent = type(kind.__name__, (Handle, kind), members | driver.handle_members)
+    return lent, type(kind.__name__, (lent, Forwarder), {"__slots__": ()})

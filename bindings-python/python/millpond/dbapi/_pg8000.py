@@ -4,7 +4,7 @@ import socket
 import struct
 from contextlib import suppress
 from operator import itemgetter
-from typing import Any
+from typing import Any, ClassVar
 
 import pg8000
 from pg8000.core import CoreConnection
@@ -18,7 +18,7 @@ _SENDERS = ("execute_simple", "execute_unnamed", "prepare_statement")
 class Pg8000(SessionDriver):
     connection_type, own_method = CoreConnection, "execute_simple"
     attributes = ("autocommit", "pg_types", "py_types", "_xid")
-    senders = {CoreConnection: _SENDERS}
+    senders: ClassVar = {CoreConnection: _SENDERS}
     io_methods = (*_SENDERS, "execute_named", "close_prepared_statement")
 
     def __init__(self, *args: Any) -> None:

@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 from millpond import ConfigError
 
 from ._driver import Driver, driver_for, known_drivers
-from ._handles import Ended, Handle, Loan, handle_class
+from ._handles import Ended, Loan, forwarder_class, twin_classes
 from ._session import SessionDriver
 from ._settings import Settings, carried_out, resolved
 from ._watch import Statement, statements_of, watching
@@ -50,9 +50,13 @@ async def watched(
 class Pooled:
     def __init__(self, driver: Driver, statements: list[Statement]) -> None:
         self.driver = _drivers[id(driver.given)] = driver
-        self.handle_class = handle_class(driver)
-        self.handle: Handle | None = None
-        self.loan = Loan(driver)
+        given, self.ended_class = driver.given, None
+        if driver.io_methods and given is driver.connection:
+            self.handle_class, self.ended_class = twin_classes(type(given), type(driver))
+        else:
+            self.handle_class = forwarder_class(type(given), given.__class__, type(driver))
+        self.handle: Any = None
+        self.loan = Loan()
         self.needs_reset = False
         for sql, values in statements:
             if isinstance(driver, SessionDriver):
@@ -63,24 +67,31 @@ class Pooled:
         if not self.driver.settings.resets_session:  # Then the setup is not applied again.
             self.driver.note_client()
 
-    def lend(self) -> Handle:
+    def lend(self) -> Any:
         if self.needs_reset:
             raise ConfigError("the adapter's reset was replaced; add yours with hooks(reset=...)")
-        self.loan = Loan(self.driver)
-        self.handle = self.handle_class(self.driver.given, self.loan)
-        return self.handle
+        self.loan, self.handle = loan, handle = Loan(), self.handle_class()
+        loan.driver = driver = self.driver
+        if self.ended_class:
+            handle._millpond_target, handle._millpond_loan = driver.given, loan
+            handle.__dict__ = getattr(driver.given, "__dict__", {})
+        else:
+            vars(handle).update(_millpond_target=driver.given, _millpond_loan=loan)
+        return handle
 
     def revoke(self) -> None:
-        self.needs_reset = self.loan.is_over = True
-        if self.handle is not None:
-            vars(self.handle)["_millpond_target"] = _ENDED
+        self.needs_reset, handle = True, self.handle
+        self.loan.shut()
+        if self.ended_class:
+            handle._millpond_target, handle.__dict__ = _ENDED, {}
+            handle.__class__ = self.ended_class
+        else:
+            vars(handle)["_millpond_target"] = _ENDED
 
     def is_broken(self) -> bool:
-        driver, loan = self.driver, self.loan
-        if driver.is_broken() or driver.is_busy():
+        if self.needs_reset and (self.loan.calls or self.loan.is_spoiled):
             return True
-        # Before a loan: whoever kept the driver's own object may have used it since.
-        return bool(loan.calls or loan.is_spoiled) if self.needs_reset else driver.is_disturbed()
+        return self.driver.is_unfit(self.needs_reset)
 
     def reset(self) -> Any:
         self.needs_reset = False
@@ -106,13 +117,13 @@ class Pooled:
     async def stop(self) -> None:
         """Cancels what the server is doing, and returns only once no call is running, since closing
         frees the memory and the descriptor beneath one."""
-        driver, calls = self.driver, self.loan.calls
+        driver, loan = self.driver, self.loan
         sleep = asyncio.sleep if driver.is_async else time.sleep
 
         def is_at_work() -> bool:
             # With no handle, we cannot know that no call is about to read the answer.
             is_answered = self.handle and driver.open_socket() and driver.has_input()
-            return bool(calls or (driver.is_busy() and not is_answered))
+            return bool(loan.calls or (driver.is_busy() and not is_answered))
 
         try:
             for pause in _PAUSES:
@@ -122,9 +133,9 @@ class Pooled:
                 if is_at_work():
                     await self.cancel()
         finally:
-            if calls:
+            if loan.calls:
                 driver.abort()
-            while calls:
+            while loan.calls:
                 await resolved(sleep(_SECONDS_BETWEEN_LOOKS))
             _drivers.pop(id(driver.given), None)
 

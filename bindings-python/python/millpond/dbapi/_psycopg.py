@@ -1,18 +1,17 @@
 """psycopg 3. The reset goes through libpq, which can send without waiting.
 
-psycopg has no public way to take back an adapter, to list handlers, or to reach what it has prepared
-and queued. Its private names for those are used only here.
+psycopg has no public way to take back an adapter, to list handlers, or to reach what it has
+prepared and queued. Its private names for those are used only here.
 """
 
 import asyncio
 import time
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 
 import psycopg
-from psycopg import errors, generators, pq
+from psycopg import errors, pq
 from psycopg.adapt import AdaptersMap
-from psycopg.waiting import Ready, Wait
 
 from millpond import DEFERRED, PENDING
 
@@ -21,19 +20,24 @@ from ._settings import carried_out
 from ._sockets import wait_for
 from ._watch import Statement
 
-_STATES = {int(pq.TransactionStatus.IDLE): "I", int(pq.TransactionStatus.INTRANS): "T"}
-_ACTIVE = int(pq.TransactionStatus.ACTIVE)
-_SUCCESSES = {pq.ExecStatus.TUPLES_OK, pq.ExecStatus.COMMAND_OK, pq.ExecStatus.EMPTY_QUERY}
+_STATES = {
+    int(pq.TransactionStatus[it]): letter
+    for it, letter in (("IDLE", "I"), ("INTRANS", "T"), ("INERROR", "E"))
+}
+_IDLE = int(pq.TransactionStatus.IDLE)
+_SUCCESSES = {int(pq.ExecStatus[it]) for it in ("TUPLES_OK", "COMMAND_OK", "EMPTY_QUERY")}
 _SENDERS = ("execute", "executemany", "stream", "copy")
 _DEFAULT_PREPARE_THRESHOLD = 5
+_adaptations = attrgetter("_dumpers", "_dumpers_by_oid", "_loaders", "types._registry")
 
 
 class Psycopg(SessionDriver):
-    connection_type = psycopg.Connection
-    attributes = ("prepare_threshold", "prepared_max")
+    connection_type: ClassVar[Any] = psycopg.Connection
     own_method, io_methods = "fileno", ("wait",)
     senders = dict.fromkeys((psycopg.Cursor, psycopg.ServerCursor), _SENDERS)
     is_sending = is_deferred = False
+    results: list[Any]
+    limits: tuple[int | None, int]
 
     @staticmethod
     def describe(sender: Any, query: Any, params: Any = None, *_: Any) -> Statement:
@@ -46,37 +50,41 @@ class Psycopg(SessionDriver):
     def __init__(self, *args: Any) -> None:
         require_version("psycopg", psycopg.__version__, "3.2.4")
         super().__init__(*args)
-        self.pgconn = self.connection.pgconn
+        self.pgconn, self.manager = self.connection.pgconn, self.connection._prepared
         self.start_postgres(self.pgconn.backend_pid, self.connection.info.parameter_status)
-        prepared, note = self.connection._prepared, self.session.note_statement
-        count = prepared.maybe_add_to_cache  # Each statement of a cursor passes through this.
-        prepared.maybe_add_to_cache = lambda it, *rest: note(it.query) or count(it, *rest)
+        # Each statement of a cursor passes through this.
+        count, note = self.manager.maybe_add_to_cache, self.session.note_statement
+        self.manager.maybe_add_to_cache = lambda it, *rest: note(it.query) or count(it, *rest)
 
     async def open(self) -> None:
         await super().open()
         is_default = self.connection.prepare_threshold == _DEFAULT_PREPARE_THRESHOLD
         if self.session.is_behind_pooler and is_default:
             # The next transaction may run on a server connection that lacks the statement.
-            self.connection.prepare_threshold = self.client["prepare_threshold"] = None
+            self.connection.prepare_threshold, self.limits = None, (None, self.limits[1])
 
     def note_client(self) -> None:
-        super().note_client()
-        self.adapters = AdaptersMap(self.connection.adapters)
-        self.handlers = self.connection._notice_handlers[:], self.connection._notify_handlers[:]
-        self.state = dict(vars(self.connection))
+        connection = self.connection
+        self.adapters, self.state = AdaptersMap(connection.adapters), dict(vars(connection))
+        self.adaptations = _adaptations(self.adapters)
+        self.limits = self.manager.prepare_threshold, self.manager.prepared_max
+        self.handlers = connection._notice_handlers[:], connection._notify_handlers[:]
 
     def restore_client(self) -> None:
-        super().restore_client()
-        connection = self.connection
-        connection.__dict__ = self.state | {"_adapters": AdaptersMap(self.adapters)}
+        connection, state = self.connection, self.state
+        if _adaptations(state["_adapters"]) != self.adaptations:
+            state["_adapters"] = AdaptersMap(self.adapters)
+        if connection.__dict__ != state:
+            connection.__dict__ = state.copy()
+        self.manager.prepare_threshold, self.manager.prepared_max = self.limits
         connection._notice_handlers[:], connection._notify_handlers[:] = self.handlers
 
     def prepared(self) -> int:
-        return len(self.connection._prepared._names) + len(self.connection._prepared._to_flush)
+        return len(self.manager._names) + len(self.manager._to_flush)
 
     def forget_statements(self) -> None:
-        self.connection._prepared.clear()
-        self.connection._prepared._to_flush.clear()
+        self.manager.clear()
+        self.manager._to_flush.clear()
 
     def sift_messages(self) -> None:
         self.keep_own_notifications(self.connection._notifies_backlog, attrgetter("channel"))
@@ -84,25 +92,20 @@ class Psycopg(SessionDriver):
     def transaction(self) -> str:
         return _STATES.get(self.pgconn.transaction_status, "E")
 
-    def send(self, sql: str) -> None:
-        self.pgconn.send_query(
-            sql.encode("ascii" if sql.isascii() else self.connection.info.encoding)
-        )
-        self.exchange = generators.execute(self.pgconn)
-        self.is_sending = next(self.exchange) != Wait.R
-
     def receive(self) -> str | None:
         """The first value of the reply; `None` if it has not all come."""
-        try:
-            self.is_sending = (
-                self.exchange.send(Ready.R) != Wait.R
-            )  # Reading too early does no harm.
+        pgconn, results = self.pgconn, self.results
+        self.is_sending = self.is_sending and pgconn.flush()
+        pgconn.consume_input()
+        while not (is_waiting := pgconn.is_busy()) and (result := pgconn.get_result()):
+            results.append(result)
+        if is_waiting:
             return None
-        except StopIteration as end:
-            results = end.value
+        while notification := pgconn.notifies():
+            pgconn.notify_handler(notification)
         if results[-1].status not in _SUCCESSES:  # The server stops at the first error.
             raise errors.error_from_result(results[-1], encoding=self.connection.info.encoding)
-        for result in results:
+        for result in results if self.wants_value else ():
             if result.ntuples and result.nfields:
                 return str(result.get_value(0, 0) or b"", "latin-1")
         return ""
@@ -111,6 +114,11 @@ class Psycopg(SessionDriver):
         while (reply := self.receive()) is None:
             wait_for(self.pgconn.socket, None, self.is_sending)
         return reply
+
+    def send(self, sql: str, wants_value: bool = True) -> None:
+        pgconn, encoding = self.pgconn, "ascii" if sql.isascii() else self.connection.info.encoding
+        pgconn.send_query(sql.encode(encoding))
+        self.is_sending, self.results, self.wants_value = pgconn.flush(), [], wants_value
 
     def run(self, sql: str) -> Any:
         self.send(sql)
@@ -124,13 +132,13 @@ class Psycopg(SessionDriver):
         return self.send_next("")
 
     def send_next(self, reply: str) -> Any:
-        while (step := self.session.next(reply)) == ("forget_statements",):
+        while step := self.session.next(reply):
+            if step[0] != "forget_statements":
+                self.send(step[1], step[0] == "ask")
+                self.is_deferred = self.is_sending or not self.session.is_last_step
+                return DEFERRED if self.is_deferred else PENDING
             self.forget_statements()
-        if step is None:
-            return self.sift_messages()
-        self.send(step[1])
-        self.is_deferred = self.is_sending or not self.session.is_last_step
-        return DEFERRED if self.is_deferred else PENDING
+        return self.sift_messages() if self.connection._notifies_backlog else None
 
     def finish_reset(self, timeout: float | None) -> Any:
         if self.is_deferred or timeout is None or (self.is_async and timeout):
@@ -141,10 +149,19 @@ class Psycopg(SessionDriver):
             if left <= 0 or not wait_for(self.pgconn.socket, left, self.is_sending):
                 return PENDING
 
+    def is_unfit(self, is_returning: bool) -> bool:
+        """The usual check in one call, since it runs twice for each loan."""
+        state = self.pgconn.transaction_status
+        if self.session.is_retired or self.pgconn.pipeline_status or self.connection.lock.locked():
+            return True
+        if is_returning:
+            return state not in _STATES
+        return state != _IDLE or (bool(self.has_input()) and self.is_disturbed())
+
     def is_busy(self) -> bool:
         """In the middle of a query, a copy, a pipeline or `notifies()`."""
-        is_active = self.pgconn.transaction_status == _ACTIVE or self.pgconn.pipeline_status
-        return bool(is_active or self.connection.lock.locked())
+        is_active = self.pgconn.transaction_status == pq.TransactionStatus.ACTIVE
+        return bool(is_active or self.pgconn.pipeline_status or self.connection.lock.locked())
 
     def take_notifications(self) -> bool:
         self.pgconn.consume_input()
@@ -163,7 +180,7 @@ class AsyncPsycopg(Psycopg):
     senders = dict.fromkeys((psycopg.AsyncCursor, psycopg.AsyncServerCursor), _SENDERS)
 
     async def await_reply(self) -> str:
-        """Cancelled, the connection's own `wait` would spend seconds asking a dead server to stop."""
+        """Cancelled, the connection's own `wait` may spend seconds on a server that is gone."""
         loop, ready, socket = asyncio.get_running_loop(), asyncio.Event(), self.pgconn.socket
         while (reply := self.receive()) is None:
             (loop.add_writer if self.is_sending else loop.add_reader)(socket, ready.set)

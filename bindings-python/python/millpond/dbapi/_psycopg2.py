@@ -1,14 +1,14 @@
 """psycopg2. Its C code accepts only its own classes, so we watch and guard through subclasses."""
 
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from importlib import import_module
 from operator import attrgetter
-from typing import Any
+from typing import Any, ClassVar
 
 import psycopg2
 from psycopg2 import extensions, sql
 
-from ._handles import guarded, unwrap
+from ._handles import guarded, remembered, unwrap
 from ._session import SessionDriver, require_version
 from ._watch import Patch, Statement, noting, noting_birth, statements_of
 
@@ -18,7 +18,7 @@ _NAMED_SENDERS = (*_SENDERS, "fetchone", "fetchmany", "fetchall", "scroll", "__n
 _MODES = {"isolation_level": "isolation", "readonly": "read_only", "deferrable": "deferrable"}
 
 
-@lru_cache(maxsize=256)
+@remembered
 def _cursor_class(base: Any, is_lent: bool, is_named: bool) -> type:
     if is_lent:
         names = _NAMED_SENDERS if is_named else _SENDERS
@@ -48,7 +48,7 @@ def _lent_cursor(handle: Any, *args: Any, **kwargs: Any) -> Any:
     return cursor
 
 
-@lru_cache(maxsize=256)
+@remembered
 def _watched_class(base: Any) -> Any:
     def cursor(self: Any, *args: Any, **kwargs: Any) -> Any:
         make = partial(base.cursor, self)
@@ -84,7 +84,7 @@ def _accept_handles() -> None:
 class Psycopg2(SessionDriver):
     connection_type, own_method = extensions.connection, "fileno"
     attributes = ("autocommit", *_MODES, "cursor_factory", "string_types", "binary_types")
-    handle_members = {"cursor": guarded(_lent_cursor)}
+    handle_members: ClassVar = {"cursor": guarded(_lent_cursor)}
 
     @classmethod
     def patches(cls) -> list[Patch]:
@@ -96,7 +96,7 @@ class Psycopg2(SessionDriver):
         return sent.decode(extensions.encodings[sender.connection.encoding]), ()
 
     def __init__(self, *args: Any) -> None:
-        require_version("psycopg2", psycopg2.__version__, "2.9")
+        require_version("psycopg2", psycopg2.__version__, "2.9.1")
         super().__init__(*args)
         _accept_handles()
         self.start_postgres(self.connection.get_backend_pid(), self.connection.get_parameter_status)

@@ -1,7 +1,7 @@
-"""PyMySQL. It has no public way to reset a connection, or to reach its socket or its last result."""
+"""PyMySQL. It has no public way to reset a connection, or to reach its socket or last result."""
 
 from contextlib import closing
-from typing import Any
+from typing import Any, ClassVar
 
 import pymysql
 from pymysql.connections import Connection
@@ -27,7 +27,7 @@ def _first_value(connection: Any, sql: str) -> Any:
 class PyMySQL(SessionDriver):
     connection_type, own_method = Connection, "thread_id"
     attributes = ("cursorclass", "autocommit_mode", "encoders", "decoders")
-    senders = {Connection: ("query",)}
+    senders: ClassVar = {Connection: ("query",)}
 
     @staticmethod
     def describe(sender: Any, query: Any, *rest: Any) -> Statement:
@@ -92,7 +92,7 @@ class PyMySQL(SessionDriver):
         return bool(self.has_input())
 
     def cancel(self) -> None:
-        """Only another connection can ask. After a restart or a failover the id may be a stranger's."""
+        """Only another connection can ask. After a failover the id may be a stranger's."""
         self.was_cut_short = False
         with closing(self.settings.connect()) as other:
             if _first_value(other, _CLIENT_ADDRESS.format(self.thread_id)) == self.address:

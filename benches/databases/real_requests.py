@@ -22,7 +22,7 @@ import psycopg2
 import psycopg_pool
 import pymysql
 import sqlalchemy
-from daemons import HOST, MariaDB  # type: ignore[import-not-found]
+from daemons import HOST, MariaDB
 
 import millpond.dbapi
 from millpond.sqlalchemy import MillpondPool

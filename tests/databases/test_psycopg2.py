@@ -65,7 +65,7 @@ def test_connect_may_look_types_up_and_choose_its_class(postgres):
         connection = connect(connection_factory=extras.DictConnection)
         extras.register_composite("pair", connection)
         extras.register_json(connection)
-        extras.register_range("int4range", "Range", connection)
+        extras.register_range("pg_catalog.int4range", "Range", connection)
         connection.cursor().execute("set app.tenant = %s", ["kept"])
         return connection
 

@@ -22,7 +22,7 @@ class Pg8000(SessionDriver):
     io_methods = (*_SENDERS, "execute_named", "close_prepared_statement")
 
     def __init__(self, *args: Any) -> None:
-        require_version("pg8000", pg8000.__version__, "1.31")
+        require_version("pg8000", pg8000.__version__, "1.31.3")
         super().__init__(*args)
         self.key, link = self.connection._backend_key_data, self.connection._usock
         self.family, self.server = link.family, link.getpeername()

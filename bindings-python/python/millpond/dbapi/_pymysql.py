@@ -96,7 +96,7 @@ class PyMySQL(SessionDriver):
         self.was_cut_short = False
         with closing(self.settings.connect()) as other:
             if _first_value(other, _CLIENT_ADDRESS.format(self.thread_id)) == self.address:
-                other.kill(self.thread_id)
+                _first_value(other, f"KILL {self.thread_id}")
 
     def close(self) -> None:
         if self.connection._result is not None:

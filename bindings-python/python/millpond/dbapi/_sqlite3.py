@@ -126,8 +126,7 @@ class Sqlite(Driver):
         return self.connection.in_transaction and not is_manual
 
     def cancel(self) -> None:
-        if not self.is_broken():
-            self.connection.interrupt()
+        self.connection.interrupt()  # Any other call may wait for the query, holding the GIL.
 
 
 DRIVERS = [Sqlite]

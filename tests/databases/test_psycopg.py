@@ -96,6 +96,23 @@ def test_borrowers_adapters_and_handlers_go_and_connects_stay():
     assert (len(ours), theirs) == (1, [])
 
 
+def test_adapters_that_a_borrower_kept_are_not_the_next_ones():
+    with millpond.dbapi.pool(psycopg.connect, max_size=1) as pool:
+        with pool.borrow() as connection:
+            kept = connection.adapters
+        kept.register_loader("int4", TextLoader)
+        assert one(pool, "select 1") == 1
+
+
+def test_statement_prepared_through_a_stream_goes():
+    with millpond.dbapi.pool(partial(psycopg.connect, autocommit=True), max_size=1) as pool:
+        with pool.borrow() as connection:
+            connection.execute("select 1", prepare=True)
+            with pytest.raises(psycopg.ProgrammingError):
+                list(connection.cursor().stream("prepare mine as select 1"))
+        assert one(pool, "select count(*) from pg_prepared_statements where from_sql") == 0
+
+
 def test_only_connects_notifications_reach_the_next_borrower(postgres):
     def connect():
         connection = psycopg.connect(autocommit=True)

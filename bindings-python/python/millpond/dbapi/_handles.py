@@ -29,6 +29,9 @@ class Ended:
 
     __setattr__ = __getattr__
 
+    def __repr__(self) -> str:
+        return "a connection that has been returned"
+
 
 class Loan(Gate):
     __slots__ = ("__dict__", "driver")  # Most loans then need no dictionary.

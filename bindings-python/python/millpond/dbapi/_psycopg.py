@@ -28,7 +28,6 @@ _IDLE = int(pq.TransactionStatus.IDLE)
 _SUCCESSES = {int(pq.ExecStatus[it]) for it in ("TUPLES_OK", "COMMAND_OK", "EMPTY_QUERY")}
 _SENDERS = ("execute", "executemany", "stream", "copy")
 _DEFAULT_PREPARE_THRESHOLD = 5
-_adaptations = attrgetter("_dumpers", "_dumpers_by_oid", "_loaders", "types._registry")
 
 
 class Psycopg(SessionDriver):
@@ -66,18 +65,21 @@ class Psycopg(SessionDriver):
     def note_client(self) -> None:
         connection = self.connection
         self.adapters, self.state = AdaptersMap(connection.adapters), dict(vars(connection))
-        self.adaptations = _adaptations(self.adapters)
         self.limits = self.manager.prepare_threshold, self.manager.prepared_max
         self.handlers = connection._notice_handlers[:], connection._notify_handlers[:]
 
     def restore_client(self) -> None:
         connection, state = self.connection, self.state
-        if _adaptations(state["_adapters"]) != self.adaptations:
-            state["_adapters"] = AdaptersMap(self.adapters)
+        # A new map for each loan, since a borrower may keep the old one.
+        connection._adapters = state["_adapters"] = AdaptersMap(self.adapters)
         if connection.__dict__ != state:
             connection.__dict__ = state.copy()
         self.manager.prepare_threshold, self.manager.prepared_max = self.limits
         connection._notice_handlers[:], connection._notify_handlers[:] = self.handlers
+
+    def note_error(self, error: BaseException) -> None:
+        self.session.note_statement(b"?")  # `stream` and `copy` run any statement, and then object.
+        super().note_error(error)
 
     def prepared(self) -> int:
         return len(self.manager._names) + len(self.manager._to_flush)

@@ -108,4 +108,6 @@ def demote(postgres, eventually):
 def running(postgres):
     """Counts the backends that are in the middle of a query with this in its text."""
     sql = "select count(*) from pg_stat_activity where state = 'active' and strpos(query, %s) > 0"
+    # One that has only parsed its statement shows as active too.
+    sql += " and wait_event is distinct from 'ClientRead'"
     return lambda part: postgres.execute(sql, [part]).fetchone()[0]

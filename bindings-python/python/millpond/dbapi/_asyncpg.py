@@ -1,4 +1,4 @@
-"""asyncpg. It has no public way to list its listeners, or the statements that it has prepared."""
+"""asyncpg. It has no public way to its listeners, its prepared statements or its transport."""
 
 from operator import attrgetter
 from typing import Any, ClassVar
@@ -88,6 +88,14 @@ class Asyncpg(SessionDriver):
 
     def abort(self) -> None:
         self.connection.terminate()
+        if not self.connection._transport.is_closing():  # Before 0.32, after a close was cut short.
+            self.connection._transport.abort()
+
+    async def close(self) -> None:
+        try:
+            await self.given.close()
+        finally:
+            self.abort()
 
 
 DRIVERS = [Asyncpg]

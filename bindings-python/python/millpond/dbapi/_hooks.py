@@ -72,16 +72,17 @@ async def _create(settings: Settings) -> Pooled:
         raise ConfigError(f"connect {advice if settings.is_async else _USE_ASYNC_POOL}")
 
     given, statements = await watched(settings, connect)
+    owner = given
     try:
         if (kind := driver_for(given)).is_async != settings.is_async or not hasattr(given, "close"):
             whose = " of psycopg, asyncpg or a registered driver" if settings.is_async else ""
             raise ConfigError(
                 f"connect must return a connection{whose}, not {type(given).__name__}"
             )
-        pooled = Pooled(kind(given, settings), statements)
+        pooled = Pooled(owner := kind(given, settings), statements)
         await pooled.open()
     except BaseException:
         with suppress(Exception):
-            await resolved(given.close())
+            await resolved(owner.close())
         raise
     return pooled

@@ -74,11 +74,7 @@ impl PostgresSession {
     /// `status` is that of the server's last ReadyForQuery.
     #[napi(catch_unwind)]
     pub fn reset(&mut self, status: String, prepared: Option<u32>) -> Option<StepRow> {
-        let transaction = match status.as_str() {
-            "I" => Transaction::None,
-            "T" => Transaction::Open,
-            _ => Transaction::Failed,
-        };
+        let transaction = Transaction::from_status(&status);
         self.0.reset(transaction, prepared.map(|count| count as usize)).err().map(Into::into)
     }
 

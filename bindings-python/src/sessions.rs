@@ -37,14 +37,6 @@ fn config(settings: &Bound<'_, PyAny>) -> PyResult<(Config, sql::Siblings)> {
     Ok((Config { setup, resets_session, opt_out: "reset_session=False" }, siblings))
 }
 
-fn transaction(state: char) -> Transaction {
-    match state {
-        'I' => Transaction::None,
-        'T' => Transaction::Open,
-        _ => Transaction::Failed,
-    }
-}
-
 fn exception(py: Python<'_>, error: sql::Error) -> PyErr {
     match error {
         sql::Error::Refused(advice) => raise(py, millpond::Error::config(advice)),
@@ -83,13 +75,13 @@ impl Session {
         self.0.with(|it| it.hear(sql, &parameters)).map_err(|error| exception(py, error))
     }
 
-    fn open(&self, state: char) {
-        self.0.with(|it| it.open(transaction(state)));
+    fn open(&self, state: &str) {
+        self.0.with(|it| it.open(Transaction::from_status(state)));
     }
 
-    fn reset(&self, py: Python<'_>, state: char, prepared: Option<usize>) -> PyResult<()> {
+    fn reset(&self, py: Python<'_>, state: &str, prepared: Option<usize>) -> PyResult<()> {
         self.0
-            .with(|it| it.reset(transaction(state), prepared))
+            .with(|it| it.reset(Transaction::from_status(state), prepared))
             .map_err(|error| exception(py, error))
     }
 

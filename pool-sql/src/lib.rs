@@ -53,6 +53,17 @@ pub enum Transaction {
     Failed,
 }
 
+impl Transaction {
+    /// From the letter in PostgreSQL's ReadyForQuery message.
+    pub fn from_status(letter: &str) -> Self {
+        match letter {
+            "I" => Self::None,
+            "T" => Self::Open,
+            _ => Self::Failed,
+        }
+    }
+}
+
 /// Something for the adapter to do. Its reply is empty unless it says otherwise.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {

@@ -25,18 +25,17 @@ _wrapped: dict[tuple[Any, str], tuple[Any, Any]] = {}
 
 
 @contextmanager
-def watching(patches: list[Patch]) -> Iterator[Births]:
+def watching(patches: list[Patch]) -> Iterator[None]:
     key = object()
-    births: Births = {}
     try:
         with _lock:
-            _watches[key] = births
+            _watches[key] = {}
             for owner, name, wrap in patches:
                 if (owner, name) not in _wrapped:
                     wrapper = functools.wraps(getattr(owner, name))(wrap(getattr(owner, name)))
                     _wrapped[owner, name] = vars(owner)[name], wrapper
                     setattr(owner, name, wrapper)
-        yield births
+        yield
     finally:
         with _lock:
             _watches.pop(key, None)

@@ -57,7 +57,7 @@ def artefact(pattern):
 )
 def test_the_singleton_example_runs_after_installing(source, tmp_path):
     # An sdist's files carry a fixed date, so cargo would take an earlier build of them for current.
-    run("cargo", "clean", "-p", "millpond", "-p", "millpond-python", cwd=ROOT)
+    run("cargo", "clean", "-p", "millpond", "-p", "millpond-sql", "-p", "millpond-python", cwd=ROOT)
     python = tmp_path / "venv/bin/python"
     run(sys.executable, "-m", "venv", "--without-pip", "venv", cwd=tmp_path)
     install = ["--python", python, "install", "--no-cache-dir", source(tmp_path / "repository")]

@@ -383,3 +383,12 @@ def test_asyncio_session_carries_on_after_a_return_that_starts_a_hook(url, argum
         url, poolclass=MillpondPool, pool_size=1, max_overflow=0, **arguments
     )
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "psycopg2", "pg8000"])
+def test_terminated_backend_is_not_lent_with_no_reset_on_return(make_engine, postgres, driver):
+    engine = make_engine(url_for(driver), pool_reset_on_return=None, pool_size=1, max_overflow=0)
+    first = one(engine, PID)
+    assert one(engine, PID) == first
+    postgres.execute("select pg_terminate_backend(%s, 5000)", [first])
+    assert one(engine, PID) != first

@@ -192,7 +192,10 @@ class MillpondPool(pool.Pool):
             )
         if self._dialect.is_async:
             hooks = {name: partial(util.greenlet_spawn, hook) for name, hook in hooks.items()}
-        hooks["is_broken"] = _Entry.is_broken
+        # One that is never reset always counts as returning, and that check leaves the socket out.
+        hooks["is_broken"] = (
+            _Entry.is_broken if resets else lambda it: it.is_broken() or it.driver.has_hung_up()
+        )
         hooks["reset"] = _Entry.reset if resets else None
         hooks["finish_reset"] = lambda it, timeout: it.driver.finish_reset(timeout)
         if self._dialect.is_async:

@@ -142,7 +142,11 @@ class Driver:
         return self.is_broken() or self.is_busy() or (not is_returning and self.is_disturbed())
 
     def is_disturbed(self) -> bool:
-        """Whether it was touched since its reset. A server tells an idle client only goodbye."""
+        """Whether it was touched since its reset."""
+        return self.has_hung_up()
+
+    def has_hung_up(self) -> bool:
+        """A server tells an idle client only goodbye."""
         return bool(self.has_input())
 
     def cancel(self) -> Any:

@@ -89,7 +89,7 @@ class PyMySQL(SessionDriver):
         return super().is_broken() or self.connection.thread_id() != self.thread_id
 
     def is_disturbed(self) -> bool:
-        return bool(self.has_input())
+        return self.has_hung_up()
 
     def cancel(self) -> None:
         """Only another connection can ask. After a failover the id may be a stranger's."""

@@ -115,13 +115,16 @@ class SessionDriver(Driver):
         return self.session.is_retired or self.open_socket() != self.socket
 
     def is_disturbed(self) -> bool:
+        return self.has_hung_up() or self.transaction() != "I"
+
+    def has_hung_up(self) -> bool:
         try:
             while self.has_input():
                 if not self.take_notifications():  # Anything else is the server's goodbye.
                     return True
         except Exception:
             return True
-        return self.transaction() != "I"
+        return False
 
     def take_notifications(self) -> bool:
         """Reads what has come unasked, and returns whether there were any."""

@@ -72,7 +72,7 @@ impl Host {
     /// Tells TypeScript what the last operation left to be done.
     #[inline(always)]
     pub fn announce_effects(&mut self) {
-        let effect = match (self.effects.wakes.as_slice(), self.effects.has_chores()) {
+        let effect = match (self.effects.wakes.as_slice(), self.effects.has_more_than_wakes()) {
             ([], false) => Effect::None,
             (&[(waiter, Outcome::Lent(loan))], false) => {
                 // A loan needs no drop, and `clear` would not know that.
@@ -91,7 +91,7 @@ impl Host {
     fn announce_chores(&mut self) -> Effect {
         let effects = &mut self.effects;
         let Some(job) = effects.jobs.pop() else { return Effect::Other };
-        let is_alone = !effects.has_chores() && effects.wakes.is_empty();
+        let is_alone = !effects.has_more_than_wakes() && effects.wakes.is_empty();
         let effect = match job.hook() {
             Hook::Validate if is_alone => Effect::Validate,
             Hook::Reset if is_alone => Effect::FinishReset,

@@ -161,7 +161,7 @@ pub fn take_effects(env: &Env, pool: u32) -> Result<EffectRows> {
             .map(|left| left.map_or(f64::INFINITY, millis));
         let overdue = unless_empty(effects.overdue.drain(..));
         let events = unless_empty(effects.events.drain(..).map(EventRow::from));
-        effects.drop_spent();
+        effects.drop_errors();
         let forgotten = unless_empty(pool.forgotten());
         EffectRows { wakes, overdue, jobs, timer_ms, events, forgotten }
     })

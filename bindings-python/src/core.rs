@@ -153,7 +153,7 @@ impl Core {
     ) -> PyResult<T> {
         let mut effects = Effects::new();
         let result = tell(&self.engine, &mut effects);
-        if !effects.wakes.is_empty() || effects.nudge.is_some() || effects.has_chores() {
+        if !effects.wakes.is_empty() || effects.nudge.is_some() || effects.has_more_than_wakes() {
             self.carry_out(py, attend, &mut effects)?;
         }
         Ok(result)
@@ -167,7 +167,7 @@ impl Core {
     ) -> PyResult<()> {
         let can_ring = !self.is_async || (attend == Attend::Now && self.is_at_home());
         let (mut result, mut bells) = (Ok(()), Vec::new());
-        let mut has_chores = effects.has_chores();
+        let mut has_chores = effects.has_more_than_wakes();
         let mail = effects.wakes.drain(..).map(|(waiter, outcome)| (waiter, Some(outcome)));
         for (waiter, outcome) in mail.chain(effects.nudge.take().map(|waiter| (waiter, None))) {
             match waiter.post(outcome) {
@@ -199,7 +199,7 @@ impl Core {
 
     /// Returns whether jobs are all that there is to see to, as when a loan needs validating.
     fn queue_chores(&self, bells: Vec<Strong>, effects: &mut Effects<Waiter>) -> bool {
-        effects.drop_spent();
+        effects.drop_errors();
         let Store { jobs, chores, .. } = &mut *self.store();
         jobs.extend(effects.jobs.drain(..));
         chores.bells.extend(bells);

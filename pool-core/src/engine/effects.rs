@@ -26,7 +26,7 @@ pub struct Effects<W> {
     /// For `on_event`, or the host's log.
     pub events: Vec<Event>,
     /// Errors that the engine has finished with. Dropping one may run user code.
-    pub(super) spent: Vec<Cause>,
+    pub(super) errors_to_drop: Vec<Cause>,
 }
 
 impl<W> Effects<W> {
@@ -40,21 +40,21 @@ impl<W> Effects<W> {
             jobs: Vec::new(),
             timer_moved: false,
             events: Vec::new(),
-            spent: Vec::new(),
+            errors_to_drop: Vec::new(),
         }
     }
 
     /// Whether there is anything besides `wakes` and `nudge`, which is rare.
     #[inline]
-    pub fn has_chores(&self) -> bool {
-        self.timer_moved
-            | (self.overdue.len() | self.jobs.len() | self.events.len() | self.spent.len() != 0)
+    pub fn has_more_than_wakes(&self) -> bool {
+        let Self { overdue, jobs, events, errors_to_drop, .. } = self;
+        self.timer_moved | (overdue.len() | jobs.len() | events.len() | errors_to_drop.len() != 0)
     }
 
     /// Drops the errors that the engine has finished with. Only a driver that reuses one `Effects`
     /// needs this.
-    pub fn drop_spent(&mut self) {
-        self.spent.clear();
+    pub fn drop_errors(&mut self) {
+        self.errors_to_drop.clear();
     }
 }
 

@@ -75,7 +75,7 @@ impl<F: Factory> Driver<F> {
     ) -> T {
         let mut effects = Effects::new();
         let result = call(&self.engine, &mut effects);
-        if !effects.wakes.is_empty() || effects.nudge.is_some() || effects.has_chores() {
+        if !effects.wakes.is_empty() || effects.nudge.is_some() || effects.has_more_than_wakes() {
             self.carry_out(effects);
         } else {
             // It is empty and has allocated nothing, and dropping it would cost a tenth of the call.

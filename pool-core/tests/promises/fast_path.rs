@@ -195,7 +195,7 @@ fn a_resource_that_passes_its_hooks_stays_on_the_fast_path() {
             assert_eq!((returning.resets(), returning.slot()), (hook == Hook::Reset, loan.slot()));
             sim.sleep(if hook == Hook::Reset { ms(30) } else { ms(0) });
             sim.engine.returned(returning, Verdict::Reset(millpond::Reset::Done), &mut effects);
-            assert!(!effects.has_chores());
+            assert!(!effects.has_more_than_wakes());
         }
         // A return by way of the ledger would start a generation of its own.
         assert_eq!(generations[2] - generations[0], 2);

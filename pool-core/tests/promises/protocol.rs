@@ -89,7 +89,7 @@ fn an_overdue_reset_is_interrupted_and_its_late_error_dropped_by_the_driver() {
     engine.returned(returning, late, effects);
     assert!(effects.events.is_empty(), "the timeout was reported instead");
     assert_eq!(Arc::strong_count(&token), 2, "dropped under the lock");
-    effects.drop_spent();
+    effects.drop_errors();
     assert_eq!(Arc::strong_count(&token), 1);
 }
 
@@ -103,14 +103,14 @@ fn each_kind_of_chore_is_noticed_alone() {
     assert_eq!(job.deadline(), later(engine.clock().now(), secs(5)));
 
     let mut effects = [(); 4].map(|()| Effects::<()>::new());
-    assert!(!effects[0].has_chores());
+    assert!(!effects[0].has_more_than_wakes());
     effects[0].timer_moved = true;
     effects[1].overdue.push(0);
     effects[2].jobs.push(job);
-    assert!(effects[..3].iter().all(Effects::has_chores));
+    assert!(effects[..3].iter().all(Effects::has_more_than_wakes));
     engine.finished(only_job(&mut effects[2], Hook::Destroy), Err(Fault::raised(Boom)), &mut all);
     effects[3].events = all.events;
-    assert!(effects[3].has_chores());
+    assert!(effects[3].has_more_than_wakes());
 }
 
 #[test]

@@ -272,6 +272,6 @@ impl<W: Clone> Ledger<W> {
     }
 
     pub(super) fn let_go_of(&self, fault: Option<Fault>, step: &mut Step<'_, W>) {
-        step.effects.spent.extend(fault.and_then(|fault| fault.cause));
+        step.effects.errors_to_drop.extend(fault.and_then(|fault| fault.cause));
     }
 }

@@ -24,7 +24,7 @@ impl<W: Clone> Ledger<W> {
     pub(super) fn pass_trial(&mut self, id: SlotId, step: &mut Step<'_, W>) {
         self.end_trial(id);
         let was_open = self.breaker.is_open();
-        step.effects.spent.extend(self.breaker.succeed());
+        step.effects.errors_to_drop.extend(self.breaker.succeed());
         if was_open {
             self.report_breaker(step);
         }
@@ -43,7 +43,7 @@ impl<W: Clone> Ledger<W> {
         self.supply.benefit_of_doubt = Tick(0);
         let (was_open, now) = (self.breaker.is_open(), step.now());
         let fault = self.report_create_failure(hook, fault, step);
-        step.effects.spent.extend(self.breaker.note(fault, now));
+        step.effects.errors_to_drop.extend(self.breaker.note(fault, now));
         self.breaker.fail(self.resources[id].round, hook, now, &mut self.jitter);
         if self.breaker.is_open() && !was_open {
             self.report_breaker(step);

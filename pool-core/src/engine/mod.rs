@@ -5,20 +5,21 @@
 //!
 //! | To | the driver calls |
 //! |---|---|
-//! | borrow | [`claim`](Engine::claim), and if that gives nothing [`acquire`](Engine::acquire) or [`try_acquire`](Engine::try_acquire) |
-//! | finish the reset of a loan that [`has_unread_reply`](Loan::has_unread_reply) | `finish_reset` with no time to wait; then [`mark_reply_read`](Loan::mark_reply_read), [`reply_is_late`](Engine::reply_is_late) or [`reset_failed`](Engine::reset_failed) |
-//! | check a loan with `is_broken` | [`approve`](Engine::approve); or [`reject`](Engine::reject), then borrows again with [`Request::resume`] |
-//! | stop waiting | [`cancel`](Engine::cancel); if too late, [`give_back`](Engine::give_back) what arrives |
+//! | borrow | [`claim`](Engine::claim), if it likes; then a [`Conversation`], which says what to do at each step |
+//! | open or close | a [`Conversation`] |
+//! | wait, with callers on many threads | a [`Mailbox`], and [`deliver`](Engine::deliver) for each [`Effects`] |
 //! | end a loan | [`release`](Engine::release); if asked to, runs the hooks and calls [`returned`](Engine::returned) |
 //! | report a [`Job`] | [`created`](Engine::created) or [`finished`](Engine::finished) |
 //! | keep time | [`tick`](Engine::tick), at [`next_tick`](Engine::next_tick) |
 //!
-//! In a forked child the engine starts again, empty. It ignores inherited loans and jobs; the driver
-//! must forget its tickets.
+//! In a forked child the engine starts again, empty. It ignores inherited loans, jobs and waits.
 
 mod clock;
+mod conversation;
 mod effects;
+mod hook_marks;
 mod ledger;
+mod mailbox;
 mod ordered;
 mod request;
 mod slots;
@@ -28,7 +29,10 @@ pub use crate::error::Fault;
 pub use crate::options::{Dialect, Options, Value};
 pub use crate::per_process::PerProcess;
 pub use clock::{Clock, SystemClock, Tick};
+pub use conversation::{Conversation, News, Next};
 pub use effects::{Created, Effects, Job, Outcome};
+pub use hook_marks::HookMark;
+pub use mailbox::{Mailbox, Pause};
 pub use request::{Borrower, CloseWait, Ending, Request, Reset, Ticket, Timeout};
 pub use slots::{Loan, Returning, Site, SlotId};
 
@@ -166,12 +170,19 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         &self.charter.options
     }
 
+    /// Which optional hooks the pool has.
+    #[inline]
+    pub fn hooks(&self) -> Hooks {
+        self.charter.hooks
+    }
+
     /// The engine's clock.
     pub fn clock(&self) -> &C {
         &self.clock
     }
 
-    /// The fast path of borrowing: no lock, allocation or effect.
+    /// The fast path of borrowing: no lock, allocation or effect. The loan stands unless `is_broken` says
+    /// yes. Report it as [`News::Claimed`], or run that hook yourself and [`reject`](Self::reject) it.
     #[inline(always)]
     pub fn claim(&self, borrower: &Borrower) -> Option<Loan> {
         claim(self.id, borrower, &self.clock)

@@ -1,17 +1,12 @@
 //! The ways to get a lease, written once for [`Pool`](crate::Pool) and [`Global`](crate::Global).
 
-use super::driver::{Driver, Waiter};
+use super::exchange::{Exchange, Find};
 use super::factory::Factory;
 use super::lease::{Lease, Scope};
-use super::mailbox::{Mail, Sleeper};
-use crate::engine::{
-    Acquired, Borrower, Loan, Outcome, PoolId, Request, Site, SystemClock, Ticket, Timeout, claim,
-};
-use crate::platform::fork_depth;
-use crate::{Error, ErrorKind};
-use std::borrow::Cow;
-use std::sync::Arc;
-use std::task::{Context, Poll};
+use crate::Error;
+use crate::engine::{Borrower, Conversation, PoolId, Request, Site, SystemClock, Timeout, claim};
+
+const WAITS: &str = "a call that waits ends with a loan or an error";
 
 /// The options of one call.
 #[derive(Clone, Copy, Debug)]
@@ -49,8 +44,9 @@ impl Acquire {
         Self { priority, ..self }
     }
 
-    fn request(self, borrower: Borrower) -> Request {
-        Request { borrower, timeout: self.timeout, priority: self.priority, resume: None }
+    fn conversation(self, borrower: Borrower) -> Conversation {
+        let Self { timeout, priority, .. } = self;
+        Conversation::borrow(Request { timeout, priority, ..Request::new(borrower) })
     }
 }
 
@@ -65,18 +61,18 @@ impl Default for Acquire {
 ///
 /// # Safety
 /// `id` is that of a pool of `F`, or of no pool.
-pub(super) unsafe trait Source<F: Factory>: Sync {
+pub(super) unsafe trait Source<F: Factory>: Find<F> + Sized + Sync {
     fn id(&self) -> PoolId;
-
-    fn driver(&self) -> Result<Cow<'_, Arc<Driver<F>>>, Error>;
-
-    /// Whether another pool has taken the place of this closed one.
-    fn has_replaced(&self, closed: &Arc<Driver<F>>) -> bool;
 
     #[inline(always)]
     fn claim(&self, borrower: &Borrower) -> Option<Lease<F>> {
         // SAFETY: the loan is new, and `id` is that of a pool of `F`.
-        vet(unsafe { Lease::new(claim(self.id(), borrower, &SystemClock)?) }, false)
+        let lease = unsafe { Lease::<F>::new(claim(self.id(), borrower, &SystemClock)?) };
+        if lease.pooled().driver.hooks.is_broken.is_none() {
+            Some(lease)
+        } else {
+            unless_broken(lease)
+        }
     }
 
     #[inline(always)]
@@ -86,24 +82,13 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
 
     #[inline]
     fn lend(&self, options: Acquire) -> Result<Lease<F>, Error> {
-        let wait = || self.wait_for(options.request(Borrower::thread(options.site)));
-        self.claim_for(options).map_or_else(wait, Ok)
+        self.claim_for(options).map_or_else(|| self.wait_for(options), Ok)
     }
 
     #[inline(never)]
-    fn wait_for(&self, mut request: Request) -> Result<Lease<F>, Error> {
-        loop {
-            let progress = match self.ask(&mut request)? {
-                Progress::Queued(mut wait) => {
-                    let outcome = wait.driver.wait(wait.ticket, &wait.mailbox);
-                    self.conclude(&mut wait, outcome, &mut request)?
-                }
-                Progress::Over(lease) => lease,
-            };
-            if let Some(lease) = progress {
-                return Ok(lease);
-            }
-        }
+    fn wait_for(&self, options: Acquire) -> Result<Lease<F>, Error> {
+        let conversation = options.conversation(Borrower::thread(options.site));
+        Ok(Exchange::new(self, conversation)?.block()?.lease().expect(WAITS))
     }
 
     #[inline]
@@ -113,105 +98,23 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
             if let Some(lease) = self.claim(&borrower) {
                 return Ok(lease);
             }
-            let mut request = options.request(borrower);
-            loop {
-                let progress = match self.ask(&mut request)? {
-                    Progress::Queued(mut wait) => {
-                        let outcome = std::future::poll_fn(|context| wait.poll(context)).await;
-                        self.conclude(&mut wait, outcome, &mut request)?
-                    }
-                    Progress::Over(lease) => lease,
-                };
-                if let Some(lease) = progress {
-                    return Ok(lease);
-                }
-            }
+            let mut exchange = Exchange::new(self, options.conversation(borrower))?;
+            let end = std::future::poll_fn(|context| exchange.poll(context)).await?;
+            Ok(end.lease().expect(WAITS))
         }
-    }
-
-    #[inline]
-    fn ask(&self, request: &mut Request) -> Result<Progress<'_, F>, Error> {
-        let (driver, mut mailbox) = (self.driver()?, None);
-        let name = || mailbox.insert(Waiter::default()).clone();
-        match driver.drive(|engine, effects| engine.acquire(request, name, effects)) {
-            Ok(Acquired::Lent(loan)) => {
-                // SAFETY: the loan is new, and from this driver.
-                Ok(Progress::Over(unsafe { accept(loan, Some(request), false) }))
-            }
-            Ok(Acquired::Queued(ticket)) => {
-                driver.revive_threads();
-                request.resume = Some(ticket);
-                let (mailbox, pending_in) = (mailbox.expect("named if queued"), Some(fork_depth()));
-                Ok(Progress::Queued(Wait { driver, mailbox, ticket, pending_in }))
-            }
-            Err(error) => self.unless_replaced(&driver, error).map(Progress::Over),
-        }
-    }
-
-    /// `None` means that the caller should ask again.
-    fn conclude(
-        &self,
-        wait: &mut Wait<'_, F>,
-        outcome: Outcome,
-        request: &mut Request,
-    ) -> Result<Option<Lease<F>>, Error> {
-        wait.pending_in = None;
-        match outcome {
-            // SAFETY: the loan is new, and from this wait's driver.
-            Outcome::Lent(loan) => Ok(unsafe { accept(loan, Some(request), true) }),
-            Outcome::Failed(error) => self.unless_replaced(&wait.driver, error),
-            other => unreachable!("acquire ended with {other:?}"),
-        }
-    }
-
-    fn wait_until_open(&self, timeout: Timeout) -> Result<(), Error> {
-        let mut resume = None;
-        loop {
-            let (driver, mailbox) = (self.driver()?, Waiter::default());
-            let opening =
-                driver.drive(|engine, fx| engine.open(timeout, resume, || mailbox.clone(), fx));
-            driver.revive_threads();
-            let error = match opening {
-                Ok(None) => return Ok(()),
-                Ok(Some(ticket)) => {
-                    let Outcome::Failed(error) = driver.wait(ticket, &mailbox) else {
-                        return Ok(());
-                    };
-                    resume = Some(ticket);
-                    error
-                }
-                Err(error) => error,
-            };
-            self.unless_replaced::<()>(&driver, error)?;
-        }
-    }
-
-    fn unless_replaced<T>(
-        &self,
-        driver: &Arc<Driver<F>>,
-        error: Error,
-    ) -> Result<Option<T>, Error> {
-        let is_replaced = error.kind() == ErrorKind::PoolClosed && self.has_replaced(driver);
-        if is_replaced { Ok(None) } else { Err(error) }
     }
 
     #[inline]
     fn try_lend(&self, options: Acquire) -> Result<Option<Lease<F>>, Error> {
-        let borrower = Borrower::thread(options.site);
-        let mut lease = self.claim(&borrower);
-        while lease.is_none() {
-            let driver = self.driver()?;
-            lease = match driver.drive(|engine, effects| engine.try_acquire(&borrower, effects)) {
-                // SAFETY: the loan is new, and from this driver.
-                Ok(Some(loan)) => unsafe { accept(loan, None, false) },
-                Ok(None) => {
-                    driver.revive_threads();
-                    break;
-                }
-                Err(error) => self.unless_replaced(&driver, error)?,
-            };
+        if let Some(lease) = self.claim_for(options) {
+            return Ok(Some(lease));
         }
-        Ok(lease)
+        let conversation = Conversation::try_borrow(Borrower::thread(options.site));
+        Ok(Exchange::new(self, conversation)?.block()?.lease())
+    }
+
+    fn wait_until_open(&self, timeout: Timeout) -> Result<(), Error> {
+        Exchange::new(self, Conversation::open(timeout))?.block().map(drop)
     }
 
     #[inline]
@@ -236,79 +139,13 @@ pub(super) unsafe trait Source<F: Factory>: Sync {
     }
 }
 
-/// Runs the hooks that a loan from the ledger needs, and gives nothing if the pool has had to take it back.
-///
-/// # Safety
-/// As for [`Lease::new`].
-#[inline]
-unsafe fn accept<F: Factory>(
-    loan: Loan,
-    request: Option<&mut Request>,
-    was_waited_for: bool,
-) -> Option<Lease<F>> {
-    // SAFETY: as the caller promises.
-    let lease = unsafe { Lease::<F>::new(loan) };
-    vet(if loan.has_unread_reply() { lease.read_reply(request)? } else { lease }, was_waited_for)
-}
-
-/// Runs `is_broken` on a new loan, and gives nothing if the pool has had to take it back.
-#[inline(always)]
-fn vet<F: Factory>(lease: Lease<F>, was_waited_for: bool) -> Option<Lease<F>> {
-    if lease.pooled().driver.hooks.is_broken.is_none() {
-        return Some(lease);
-    }
-    inspect(lease, was_waited_for)
-}
-
+/// Runs `is_broken` on a claimed loan, and gives nothing if the pool has had to take it back.
 #[inline(never)]
-fn inspect<F: Factory>(lease: Lease<F>, was_waited_for: bool) -> Option<Lease<F>> {
-    let driver = &lease.pooled().driver;
-    match lease.inspect() {
-        Ok(()) if was_waited_for => driver.drive(|engine, fx| engine.approve(lease.loan(), fx)),
-        Ok(()) => {}
-        Err(fault) => {
-            let driver = driver.clone();
-            driver.drive(|engine, effects| engine.reject(lease.into_raw(), fault, effects));
-            return None;
-        }
-    }
-    Some(lease)
-}
-
-pub(super) enum Progress<'a, F: Factory> {
-    Queued(Wait<'a, F>),
-    /// Without a lease, the caller should ask again.
-    Over(Option<Lease<F>>),
-}
-
-/// A place in the queue. Dropping it gives up the place, or the resource that has come for it.
-pub(super) struct Wait<'a, F: Factory> {
-    driver: Cow<'a, Arc<Driver<F>>>,
-    mailbox: Waiter,
-    ticket: Ticket,
-    /// The process whose queue has the ticket, until the outcome has been collected.
-    pending_in: Option<u16>,
-}
-
-impl<F: Factory> Wait<'_, F> {
-    fn poll(&self, context: &Context<'_>) -> Poll<Outcome> {
-        if self.pending_in != Some(fork_depth()) {
-            return Poll::Ready(Outcome::Failed(Error::stale_lease()));
-        }
-        match self.mailbox.collect(|| Sleeper::Task(context.waker().clone())) {
-            Some(Mail::Outcome(outcome)) => Poll::Ready(outcome),
-            _ => Poll::Pending,
-        }
-    }
-}
-
-impl<F: Factory> Drop for Wait<'_, F> {
-    fn drop(&mut self) {
-        if self.pending_in == Some(fork_depth()) {
-            self.driver.undo(self.mailbox.close());
-            self.driver.drive(|engine, effects| engine.cancel(self.ticket, effects));
-        }
-    }
+fn unless_broken<F: Factory>(lease: Lease<F>) -> Option<Lease<F>> {
+    let Err(fault) = lease.inspect() else { return Some(lease) };
+    let driver = lease.pooled().driver.clone();
+    driver.drive(|engine, effects| engine.reject(lease.into_raw(), fault, effects));
+    None
 }
 
 /// The public borrowing methods of a type that is a [`Source`].

@@ -2,7 +2,6 @@
 
 use crate::engine::{Clock, SystemClock, Tick};
 use crate::platform::spawn_detached;
-use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -44,16 +43,9 @@ struct State {
     dismissed: bool,
 }
 
-thread_local!(static OWN_CREW: Cell<*const Crew> = const { Cell::new(std::ptr::null()) });
-
 impl Crew {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Whether the calling thread is one of these, and so may be what the pool would wait for.
-    pub fn is_caller(&self) -> bool {
-        std::ptr::eq(OWN_CREW.get(), self)
     }
 
     /// Detached, so that it never holds up the process's exit.
@@ -63,11 +55,7 @@ impl Crew {
         body: impl FnOnce(&Arc<Self>) + Send + 'static,
     ) -> bool {
         let crew = self.clone();
-        let start = move || {
-            OWN_CREW.set(Arc::as_ptr(&crew));
-            body(&crew);
-        };
-        let spawned = spawn_detached(name, Box::new(start));
+        let spawned = spawn_detached(name, Box::new(move || body(&crew)));
         spawned
             .inspect_err(|error| log::warn!(target: "millpond", "no new thread: {error}"))
             .is_ok()

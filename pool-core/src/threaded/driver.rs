@@ -7,19 +7,12 @@
 
 use super::crew::{Crew, Timed};
 use super::factory::{Call, Factory, Optional, Unblock, guarded};
-use super::mailbox::{Mail, Mailbox, Sleeper, note_waking};
-use crate::engine::{
-    Clock, CloseWait, Created, Effects, Engine, Fault, Hooks, Job, Options, Outcome, PerProcess,
-    SystemClock, Tick, Ticket, Timeout,
-};
-use crate::{CloseReport, Error, Event, Hook};
+use super::sleep::{Sleeper, Waiter};
+use crate::engine::{Created, Effects, Engine, Fault, Hooks, Job, Options, PerProcess, Tick};
+use crate::{Error, Event, Hook};
 use std::cell::UnsafeCell;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::thread;
-use std::time::Duration;
-
-pub(super) type Waiter = Arc<Mailbox>;
 
 /// A resource, with the pool that it keeps alive. Loans so need no reference count of their own.
 /// Aligned so that two threads' resources never share a cache line.
@@ -58,7 +51,7 @@ impl<F: Factory> Driver<F> {
         Ok(Self { engine, hooks, factory, crew: PerProcess::new(Arc::default()) })
     }
 
-    fn crew(&self) -> &Arc<Crew> {
+    pub fn crew(&self) -> &Arc<Crew> {
         self.crew.get(Arc::default)
     }
 
@@ -84,13 +77,8 @@ impl<F: Factory> Driver<F> {
         result
     }
 
-    fn carry_out(self: &Arc<Self>, effects: Effects<Waiter>) {
-        for (waiter, outcome) in effects.wakes {
-            self.undo(waiter.post(Mail::Outcome(outcome)));
-        }
-        if let Some(waiter) = effects.nudge {
-            waiter.post(Mail::Nudge);
-        }
+    fn carry_out(self: &Arc<Self>, mut effects: Effects<Waiter>) {
+        self.engine.deliver(&mut effects, Sleeper::wake);
         for job in effects.jobs {
             let driver = self.clone();
             self.crew().run(Box::new(move || driver.run(job)));
@@ -99,13 +87,6 @@ impl<F: Factory> Driver<F> {
             self.crew().move_timer(Arc::<Self>::downgrade(self));
         }
         effects.events.iter().for_each(|event| self.tell(event));
-    }
-
-    /// Disposes of an outcome whose waiter has gone.
-    pub fn undo(self: &Arc<Self>, outcome: Option<Outcome>) {
-        if let Some(Outcome::Lent(loan)) = outcome {
-            self.drive(|engine, effects| engine.give_back(loan, effects));
-        }
     }
 
     fn tell(&self, event: &Event) {
@@ -121,6 +102,7 @@ impl<F: Factory> Driver<F> {
     }
 
     fn run(self: Arc<Self>, job: Job) {
+        let _in_hook = self.engine.enter_hook(0);
         let (call, pooled) = (Call(job.deadline()), Pooled::<F>::at(job.handle()));
         let result = match job.hook() {
             Hook::Create => {
@@ -168,54 +150,9 @@ impl<F: Factory> Driver<F> {
         }
     }
 
-    /// Blocks until the ticket's outcome comes. The thread keeps its own deadline, so a timer that is
-    /// busy in `on_event` cannot make it late.
-    pub fn wait(self: &Arc<Self>, ticket: Ticket, mailbox: &Mailbox) -> Outcome {
-        let mut deadline = ticket.deadline();
-        mailbox.linger_if_in_convoy();
-        loop {
-            match mailbox.collect(|| Sleeper::Thread(thread::current())) {
-                Some(Mail::Outcome(outcome)) => {
-                    note_waking();
-                    return outcome;
-                }
-                Some(Mail::Nudge) => {
-                    self.drive(Engine::nudged);
-                    mailbox.expect_soon();
-                }
-                None => match deadline.after(SystemClock.now()) {
-                    Some(Duration::ZERO) => {
-                        self.drive(Engine::tick);
-                        deadline = Tick::NEVER;
-                    }
-                    Some(left) => thread::park_timeout(left),
-                    None => thread::park(),
-                },
-            }
-        }
-    }
-
     pub fn begin_close(self: &Arc<Self>) {
         self.crew().dismiss();
         self.drive(Engine::begin_close);
-    }
-
-    pub fn close(self: &Arc<Self>, until: CloseWait, timeout: Timeout) -> CloseReport {
-        self.crew().dismiss();
-        self.revive_threads();
-        // A hook that closes its own pool would wait for itself.
-        let in_hook = self.crew().is_caller();
-        let timeout = if in_hook { Duration::ZERO.into() } else { timeout };
-        let mailbox = Waiter::default();
-        let closed = self.drive(|engine, fx| engine.close(until, timeout, || mailbox.clone(), fx));
-        let report = closed.unwrap_or_else(|ticket| match self.wait(ticket, &mailbox) {
-            Outcome::Closed(report) => *report,
-            other => unreachable!("close ended with {other:?}"),
-        });
-        if report.outstanding == 0 && !in_hook {
-            self.crew().await_quiet();
-        }
-        report
     }
 }
 
@@ -225,6 +162,8 @@ impl<F: Factory> Timed for Driver<F> {
     }
 
     fn tick(self: Arc<Self>) {
+        // Waking a task, or dropping a hook's error, runs user code here too.
+        let _in_hook = self.engine.enter_hook(0);
         let mut effects = Effects::new();
         self.engine.tick(&mut effects);
         // A slow listener must not stop the clock.
@@ -232,9 +171,10 @@ impl<F: Factory> Timed for Driver<F> {
         self.carry_out(effects);
         self.revive_threads();
         if !events.is_empty() {
-            self.clone()
-                .crew()
-                .run(Box::new(move || events.iter().for_each(|event| self.tell(event))));
+            self.clone().crew().run(Box::new(move || {
+                let _in_hook = self.engine.enter_hook(0);
+                events.iter().for_each(|event| self.tell(event));
+            }));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::borrowing::{Acquire, Source, borrowing_methods};
 use super::driver::Driver;
+use super::exchange::Find;
 use super::factory::Factory;
 use super::lease::Lease;
 use super::pool::Pool;
@@ -126,18 +127,16 @@ unsafe impl<F: Factory> Source<F> for Global<F> {
     fn id(&self) -> PoolId {
         PoolId(self.id.load(Relaxed))
     }
+}
 
-    fn driver(&self) -> Result<Cow<'_, Arc<Driver<F>>>, Error> {
+impl<F: Factory> Find<F> for Global<F> {
+    fn find(&self) -> Result<Cow<'_, Arc<Driver<F>>>, Error> {
         self.peek(|pool| {
             if self.id() != pool.id() {
                 self.id.store(pool.id().0, Relaxed);
             }
             Cow::Owned(pool.driver().clone())
         })
-    }
-
-    fn has_replaced(&self, closed: &Arc<Driver<F>>) -> bool {
-        self.pool.load().as_deref().is_some_and(|pool| !Arc::ptr_eq(pool.driver(), closed))
     }
 }
 

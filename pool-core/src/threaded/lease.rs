@@ -3,9 +3,7 @@
 use super::driver::{Driver, Pooled};
 use super::factory::{Call, Factory, guarded};
 use crate::Error;
-use crate::engine::{
-    Clock, Ending, Engine, Fault, Loan, Request, Reset, SystemClock, Tick, Verdict,
-};
+use crate::engine::{Ending, Engine, Fault, Loan, Reset, SystemClock, Verdict};
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -41,37 +39,6 @@ impl<F: Factory> Lease<F> {
         let pooled = self.pooled();
         // SAFETY: the loan gives exclusive access, and `self` is borrowed, so nothing writes.
         pooled.driver.inspect(unsafe { &*pooled.resource.get() })
-    }
-
-    /// Reads the reply to the resource's last reset, and gives nothing if the pool has had to take it back.
-    #[inline(never)]
-    pub(super) fn read_reply(self, mut request: Option<&mut Request>) -> Option<Self> {
-        let (driver, loan) = (self.pooled().driver.clone(), self.into_raw());
-        let mut call = Call(Tick(0));
-        loop {
-            // SAFETY: the loan is current, which gives exclusive access, and no lease has it.
-            let resource = unsafe { &mut *(*Pooled::<F>::at(loan.handle())).resource.get() };
-            match driver.finish_reset(resource, &call) {
-                Ok(true) => {
-                    loan.mark_reply_read();
-                    // SAFETY: it is the loan that this lease gave up above.
-                    return Some(unsafe { Self::new(loan) });
-                }
-                Ok(false) => {
-                    let request = request.as_deref_mut();
-                    let patience = driver.drive(|it, fx| it.reply_is_late(loan, request, fx))?;
-                    call = Call(SystemClock.now() + Some(patience).into());
-                }
-                Err(fault) => {
-                    driver.drive(|engine, effects| engine.reset_failed(loan, fault, effects));
-                    return None;
-                }
-            }
-        }
-    }
-
-    pub(super) fn loan(&self) -> Loan {
-        self.loan
     }
 
     /// The resource. Fails only in a forked child, where it belongs to the parent; dereferencing the
@@ -149,7 +116,7 @@ unsafe fn end<F: Factory>(loan: Loan, ending: Ending) -> bool {
 
 impl<F: Factory> Driver<F> {
     #[inline]
-    fn inspect(&self, resource: &F::Resource) -> Result<(), Option<Fault>> {
+    pub(super) fn inspect(&self, resource: &F::Resource) -> Result<(), Option<Fault>> {
         let Some(is_broken) = &self.hooks.is_broken else { return Ok(()) };
         // Apart from the result, whose copy would stall on a field of one byte.
         let mut says_broken = false;

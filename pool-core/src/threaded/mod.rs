@@ -4,11 +4,12 @@ mod borrowing;
 mod builder;
 mod crew;
 mod driver;
+mod exchange;
 mod factory;
 mod global;
 mod lease;
-mod mailbox;
 mod pool;
+mod sleep;
 
 pub use borrowing::Acquire;
 pub use builder::Builder;

@@ -3,6 +3,7 @@
 use super::borrowing::{Acquire, Source, borrowing_methods};
 use super::builder::Builder;
 use super::driver::Driver;
+use super::exchange::{Find, close};
 use super::factory::{Factory, Optional};
 use super::lease::Lease;
 use crate::engine::{CloseWait, Engine, Options, PoolId, Timeout, Value};
@@ -29,7 +30,7 @@ struct Owner<F: Factory>(Arc<Driver<F>>);
 impl<F: Factory> Drop for Owner<F> {
     fn drop(&mut self) {
         if !self.0.engine.is_closed() {
-            self.0.close(CloseWait::Destroys, DROP_PATIENCE.into());
+            close(&self.0, CloseWait::Destroys, DROP_PATIENCE.into());
         }
     }
 }
@@ -116,13 +117,13 @@ impl<F: Factory> Pool<F> {
 
     /// As [`close`](Self::close), with another timeout.
     pub fn close_within(&self, timeout: impl Into<Timeout>) -> CloseReport {
-        self.driver().close(CloseWait::Everything, timeout.into())
+        close(self.driver(), CloseWait::Everything, timeout.into())
     }
 
     /// As [`close_within`](Self::close_within), but waits only for the hooks that are running and not
     /// yet stuck.
     pub fn close_without_leases(&self, timeout: impl Into<Timeout>) {
-        self.driver().close(CloseWait::Hooks, timeout.into());
+        close(self.driver(), CloseWait::Hooks, timeout.into());
     }
 
     /// Whether the pool has been closed.
@@ -142,14 +143,12 @@ unsafe impl<F: Factory> Source<F> for Pool<F> {
     fn id(&self) -> PoolId {
         self.id
     }
+}
 
+impl<F: Factory> Find<F> for Pool<F> {
     #[inline]
-    fn driver(&self) -> Result<Cow<'_, Arc<Driver<F>>>, Error> {
+    fn find(&self) -> Result<Cow<'_, Arc<Driver<F>>>, Error> {
         Ok(Cow::Borrowed(&self.owner.0))
-    }
-
-    fn has_replaced(&self, _: &Arc<Driver<F>>) -> bool {
-        false
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::Duration;
 pub(in crate::engine) struct Charter {
     pub id: PoolId,
     pub options: Options,
-    pub(super) hooks: Hooks,
+    pub hooks: Hooks,
     /// How far the coarse clock may be behind.
     pub(super) lag: Span,
     pub(super) seed: Option<u64>,

@@ -6,8 +6,8 @@ mod stage;
 use crate::fake::{Answer, Behaviour, Boom, Fake, secs};
 use crate::script::{self, Stage};
 use millpond::engine::{
-    Acquired, Borrower, Clock, CloseWait, Created, Effects, Engine, Fault, Hooks, Job, Loan,
-    Options, Outcome, Released, Request, Returning, Site, Tick, Ticket, Verdict,
+    Borrower, Clock, CloseWait, Conversation, Created, Effects, Engine, Fault, Hooks, Job, Loan,
+    News, Next, Options, Outcome, Released, Request, Returning, Site, Tick, Ticket, Verdict,
 };
 use millpond::{Ending, Error, Hook, Reset, Timeout};
 use replies::Reply;
@@ -68,8 +68,8 @@ pub enum Caller {
 enum Work {
     Job(Job, u64, Answer),
     Reset(usize, Returning, Answer),
-    /// A caller's wait for a reply ends. The flag says whether it had queued for this loan.
-    Read(usize, Loan, bool),
+    /// A caller's wait for a reply ends.
+    Read(usize, Loan),
     Wake(usize),
     Nudge,
 }
@@ -94,7 +94,11 @@ pub struct Sim {
     pub engine: Engine<usize, VirtualClock>,
     pub fake: Fake,
     pub callers: Vec<Caller>,
+    /// What each caller asked for, with the ticket of its last wait.
     pub requests: Vec<Request>,
+    conversations: Vec<Conversation>,
+    /// Whether each caller wants a loan, and so joins the queue when it waits.
+    borrows: Vec<bool>,
     pub asked_at: Vec<Tick>,
     /// By resource, the replies that have yet to be found good.
     pub replies: BTreeMap<u64, Reply>,
@@ -145,6 +149,8 @@ impl Sim {
             fake,
             callers: Vec::new(),
             requests: Vec::new(),
+            conversations: Vec::new(),
+            borrows: Vec::new(),
             asked_at: Vec::new(),
             replies: BTreeMap::new(),
             reset_jobs: 0,
@@ -246,21 +252,14 @@ impl Sim {
                 let verdict = progress.map_or_else(Verdict::ResetFailed, Verdict::Reset);
                 self.returned(caller, returning, verdict);
             }
-            Work::Read(caller, loan, was_waited_for) => {
-                self.callers[caller] = Caller::Gone;
-                if !self.end_reading(caller, loan, was_waited_for, true) {
-                    self.ask(caller);
-                }
+            Work::Read(caller, loan) => {
+                let reply = self.end_reading(caller, loan);
+                self.converse(caller, reply);
             }
             Work::Wake(caller) => {
                 match std::mem::replace(&mut self.callers[caller], Caller::Gone) {
-                    Caller::Woken(Outcome::Lent(loan))
-                        if !self.accept(caller, loan, true, true) =>
-                    {
-                        self.ask(caller)
-                    }
-                    Caller::Woken(Outcome::Lent(_)) | Caller::Gone => {}
-                    Caller::Woken(outcome) => self.callers[caller] = Caller::Finished(outcome),
+                    Caller::Woken(outcome) => self.converse(caller, News::Woke(outcome)),
+                    Caller::Gone => {}
                     other => panic!("woke {other:?}"),
                 }
             }
@@ -305,48 +304,74 @@ impl Sim {
         }
     }
 
-    fn new_caller(&mut self, request: Request) -> usize {
+    /// Begins a call, and runs nothing else.
+    fn begin(&mut self, conversation: Conversation, request: Request, borrows: bool) -> usize {
+        let caller = self.callers.len();
         self.callers.push(Caller::Gone);
         self.requests.push(request);
+        self.conversations.push(conversation);
+        self.borrows.push(borrows);
         self.asked_at.push(self.now());
-        self.callers.len() - 1
+        let claimed = borrows.then(|| self.engine.claim(&request.borrower)).flatten();
+        self.converse(caller, claimed.map_or(News::Ready, News::Claimed));
+        caller
     }
 
     /// Starts an acquire, and runs nothing else.
     pub fn request(&mut self, request: Request) -> usize {
-        let caller = self.new_caller(request);
-        self.ask(caller);
-        caller
+        self.begin(Conversation::borrow(request), request, true)
     }
 
-    fn ask(&mut self, caller: usize) {
+    /// Does as the engine says, until the call is over or must wait.
+    fn converse(&mut self, caller: usize, mut news: News) {
         loop {
-            let (request, mut effects) = (self.requests[caller], Effects::new());
-            let answer = match self.engine.claim(&request.borrower) {
-                Some(loan) => Ok(Acquired::Lent(loan)),
-                None => self.engine.acquire(&request, || caller, &mut effects),
-            };
-            self.claims_since_nudge += usize::from(self.nudges_under_way > 0);
-            if let Ok(Acquired::Queued(ticket)) = answer {
+            let is_asking = matches!(news, News::Ready | News::Claimed(_));
+            let mut effects = Effects::new();
+            let next =
+                self.conversations[caller].advance(&self.engine, news, || caller, &mut effects);
+            self.claims_since_nudge += usize::from(is_asking && self.nudges_under_way > 0);
+            self.callers[caller] = Caller::Gone;
+            if let Next::Wait(ticket) = next {
                 self.callers[caller] = Caller::Waiting(ticket);
                 self.requests[caller].resume = Some(ticket);
             }
-            let was_chosen = |(woken, _): &(usize, Outcome)| *woken == caller;
-            let is_queued_first = effects.wakes.iter().any(was_chosen);
+            let is_queued_first =
+                self.borrows[caller] && effects.wakes.iter().any(|(woken, _)| *woken == caller);
             if is_queued_first {
                 self.note(Fact::Queued(caller));
             }
             self.carry_out(effects);
-            match answer {
-                Ok(Acquired::Lent(loan)) if !self.accept(caller, loan, false, true) => continue,
-                Ok(Acquired::Queued(_)) if !is_queued_first => self.note(Fact::Queued(caller)),
-                Ok(_) => {}
-                Err(error) => {
-                    self.note(Fact::Failed(caller, error.clone()));
-                    self.callers[caller] = Caller::Finished(Outcome::Failed(error));
-                }
+            if let Next::FinishReset(loan, _) | Next::CheckBroken(loan) | Next::Lend(loan) = next
+                && is_asking
+            {
+                self.note(Fact::Chosen(caller, loan.handle() as u64));
             }
-            return;
+            news = match next {
+                Next::Wait(_) if is_queued_first || !self.borrows[caller] => return,
+                Next::Wait(_) => return self.note(Fact::Queued(caller)),
+                Next::FinishReset(loan, Duration::ZERO) => {
+                    self.begin_reading(loan.handle() as u64);
+                    self.end_reading(caller, loan)
+                }
+                Next::FinishReset(loan, patience) => {
+                    return self.await_reply(caller, loan, patience);
+                }
+                Next::CheckBroken(loan) => {
+                    News::Checked(self.is_broken(loan.handle() as u64).map_or(Ok(()), Err))
+                }
+                Next::AskAgain => News::Ready,
+                Next::Lend(loan) => return self.hold(caller, loan),
+                Next::Done => return self.callers[caller] = Caller::Finished(Outcome::Opened),
+                Next::Closed(it) => {
+                    return self.callers[caller] = Caller::Finished(Outcome::Closed(it));
+                }
+                Next::Fail(error) => {
+                    if is_asking {
+                        self.note(Fact::Failed(caller, error.clone()));
+                    }
+                    return self.callers[caller] = Caller::Finished(Outcome::Failed(error));
+                }
+            };
         }
     }
 
@@ -358,55 +383,28 @@ impl Sim {
         result(answer).err().map(|fault| (answer == Answer::Fails).then_some(fault))
     }
 
-    /// Runs the hooks that a new loan needs. False means that the caller must ask again.
-    fn accept(&mut self, caller: usize, loan: Loan, was_waited_for: bool, can_wait: bool) -> bool {
-        let number = loan.handle() as u64;
-        if !was_waited_for {
-            self.note(Fact::Chosen(caller, number));
-        }
-        if !loan.has_unread_reply() {
-            return self.vet(caller, loan, was_waited_for);
-        }
-        self.begin_reading(number);
-        self.end_reading(caller, loan, was_waited_for, can_wait)
-    }
-
-    fn vet(&mut self, caller: usize, loan: Loan, was_waited_for: bool) -> bool {
+    fn hold(&mut self, caller: usize, loan: Loan) {
         let number = loan.handle() as u64;
         assert!(!self.replies.contains_key(&number), "lent before its reply was found good");
-        if let Some(fault) = self.is_broken(number) {
-            self.drive(|engine, effects| engine.reject(loan, fault, effects));
-            return false;
-        }
-        if was_waited_for && self.fake.has(Hook::IsBroken) {
-            self.drive(|engine, effects| engine.approve(loan, effects));
-        }
         self.note(Fact::Lent(number));
         self.fake.hold(number);
         self.callers[caller] = Caller::Holding(loan);
-        true
     }
 
     pub fn try_as(&mut self, borrower: Borrower) -> Option<usize> {
-        let caller = self.new_caller(Request::new(borrower));
-        loop {
-            let slow = |sim: &mut Self| sim.drive(|it, fx| it.try_acquire(&borrower, fx)).ok()?;
-            let loan = self.engine.claim(&borrower).or_else(|| slow(self))?;
-            if self.accept(caller, loan, false, false) {
-                return Some(caller);
-            }
-        }
+        let caller = self.begin(Conversation::try_borrow(borrower), Request::new(borrower), true);
+        matches!(self.callers[caller], Caller::Holding(_)).then_some(caller)
     }
 
     /// Gives up a wait, even one whose outcome is on its way.
     pub fn cancel(&mut self, caller: usize) {
+        let mut conversation = self.conversations[caller];
         match std::mem::replace(&mut self.callers[caller], Caller::Gone) {
-            Caller::Waiting(ticket) => {
-                assert_eq!(self.drive(|engine, fx| engine.cancel(ticket, fx)), Some(caller));
+            Caller::Waiting(_) => {
+                assert!(self.drive(|engine, fx| conversation.give_up(engine, fx)))
             }
             Caller::Woken(Outcome::Lent(loan)) => {
-                let ticket = self.requests[caller].resume.unwrap();
-                assert_eq!(self.drive(|engine, effects| engine.cancel(ticket, effects)), None);
+                assert!(!self.drive(|engine, effects| conversation.give_up(engine, effects)));
                 self.drive(|engine, effects| engine.give_back(loan, effects));
             }
             other => self.callers[caller] = other,
@@ -460,28 +458,12 @@ impl Sim {
         self.drive(|engine, effects| engine.returned(returning, verdict, effects));
     }
 
-    fn watch(
-        &mut self,
-        call: impl FnOnce(&Engine<usize, VirtualClock>, usize, &mut Effects<usize>) -> Caller,
-    ) -> usize {
-        let (caller, mut effects) = (self.new_caller(task()), Effects::new());
-        self.callers[caller] = call(&self.engine, caller, &mut effects);
-        self.carry_out(effects);
-        caller
-    }
-
     pub fn start_open(&mut self, timeout: Timeout) -> usize {
-        self.watch(|engine, caller, effects| match engine.open(timeout, None, || caller, effects) {
-            Ok(ticket) => ticket.map_or(Caller::Finished(Outcome::Opened), Caller::Waiting),
-            Err(error) => Caller::Finished(Outcome::Failed(error)),
-        })
+        self.begin(Conversation::open(timeout), task(), false)
     }
 
     pub fn close_for(&mut self, until: CloseWait, timeout: Timeout) -> usize {
-        self.watch(|engine, caller, effects| {
-            let finished = |report| Caller::Finished(Outcome::Closed(Box::new(report)));
-            engine.close(until, timeout, || caller, effects).map_or_else(Caller::Waiting, finished)
-        })
+        self.begin(Conversation::close(until, timeout, false), task(), false)
     }
 
     /// Whether something will soon stop running threads from going before the queue.

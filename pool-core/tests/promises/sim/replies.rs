@@ -2,8 +2,9 @@
 
 use super::{Caller, Fact, Sim, Work, later, result};
 use crate::fake::{Answer, Behaviour, ms};
-use millpond::engine::{Job, Loan, Tick};
+use millpond::engine::{Job, Loan, News, Tick};
 use millpond::{Hook, Reset};
+use std::time::Duration;
 
 /// The reply to a reset that has been sent.
 #[derive(Debug)]
@@ -47,40 +48,29 @@ impl Sim {
         (Behaviour(answer, ends_at.after(self.now())), number)
     }
 
-    /// `finish_reset` returns to a borrower. False means that the caller must ask again.
-    pub(super) fn end_reading(
-        &mut self,
-        caller: usize,
-        loan: Loan,
-        was_waited_for: bool,
-        can_wait: bool,
-    ) -> bool {
-        let (number, now) = (loan.handle() as u64, self.now());
+    /// `finish_reset` returns to a borrower.
+    pub(super) fn end_reading(&mut self, caller: usize, loan: Loan) -> News {
+        let number = loan.handle() as u64;
         let Reply { comes_at, answer, .. } = *self.reply(number);
         self.fake.end(Hook::Reset, number, answer);
-        if comes_at <= now {
-            if let Err(fault) = result(answer) {
-                self.drive(|engine, effects| engine.reset_failed(loan, fault, effects));
-                return false;
-            }
+        let has_come = comes_at <= self.now();
+        if !has_come {
+            self.note(Fact::FoundNoReply(caller));
+        } else if answer == Answer::Passes {
             self.replies.remove(&number);
-            loan.mark_reply_read();
-            return self.vet(caller, loan, was_waited_for);
         }
+        News::Reply(if has_come { result(answer).map(|()| true) } else { Ok(false) })
+    }
 
-        self.note(Fact::FoundNoReply(caller));
-        let mut request = self.requests[caller];
-        let patience =
-            self.drive(|it, fx| it.reply_is_late(loan, can_wait.then_some(&mut request), fx));
-        self.requests[caller] = request;
-        let Some(patience) = patience else { return false };
-        let deadline = request.resume.expect("its time is running").deadline();
+    /// A borrower has been told to wait for the reply itself.
+    pub(super) fn await_reply(&mut self, caller: usize, loan: Loan, patience: Duration) {
+        let (number, now) = (loan.handle() as u64, self.now());
+        let deadline = self.conversations[caller].deadline().expect("its time is running");
         assert!(patience <= ms(10) && later(now, patience) <= deadline, "told to wait too long");
         self.begin_reading(number);
         self.callers[caller] = Caller::Reading;
-        let wait = comes_at.min(later(now, patience)).after(now);
-        self.schedule(wait, Work::Read(caller, loan, was_waited_for));
-        true
+        let wait = self.reply(number).comes_at.min(later(now, patience)).after(now);
+        self.schedule(wait, Work::Read(caller, loan));
     }
 
     /// Lets the replies come that never would have.

@@ -64,7 +64,7 @@ file(RELATIVE_PATH include_from_lib "${CMAKE_INSTALL_FULL_LIBDIR}" "${CMAKE_INST
 list(JOIN system_libraries " " system_flags)
 configure_file(pool-ffi/cmake/millpond.pc.in millpond.pc @ONLY)
 
-install(FILES include/millpond.h include/millpond.hpp TYPE INCLUDE)
+install(DIRECTORY include/ TYPE INCLUDE)
 install(PROGRAMS "${staged}/${soname}" TYPE LIB)
 install(FILES "${staged}/${link_name}" "${staged}/libmillpond.a" TYPE LIB)
 install(FILES "${PROJECT_BINARY_DIR}/millpond.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

@@ -19,6 +19,7 @@ export BENCH ?= table
 BENCH_DIR := $(CURDIR)/build/bench/$(BENCH)
 
 include pool-core/rules.mk
+include codegen/rules.mk
 include pool-ffi/rules.mk
 include bindings-python/rules.mk
 include bindings-node/rules.mk

@@ -5,7 +5,7 @@ BENCHES += bench-c
 SOAKS += soak-c fuzz-c
 DISTS += dist-c
 FAULTS += faults-c
-.PHONY: header abi-baseline faults-c c-tools c-peers c-always
+.PHONY: abi-baseline faults-c c-tools c-peers c-always
 
 C_OUT := $(CURDIR)/build/c
 C_TARGET_DIR := $(abspath $(or $(CARGO_TARGET_DIR),target))
@@ -15,7 +15,7 @@ C_LINK := -L$(C_PREFIX)/lib -Wl,-rpath,$(C_PREFIX)/lib -lmillpond
 C_FLAGS := -g -pthread -Iinclude -D_GNU_SOURCE -Wall -Wextra -Wpedantic -Wshadow -Werror
 C_COMPILE := $(CC) -std=c11 $(C_FLAGS)
 C_COMPILE_CXX := $(CXX) -std=c++17 $(C_FLAGS)
-C_HEADERS := include/millpond.h include/millpond.hpp $(wildcard pool-ffi/tests/*.h*)
+C_HEADERS := $(wildcard include/*.h* include/millpond/*.hpp pool-ffi/tests/*.h*)
 C_PEERS = $$(pkg-config --cflags-only-I libpq apr-util-1 | sed 's/-I/-isystem /g')
 
 c-tools:
@@ -29,12 +29,6 @@ $(C_SHARED): c-always | c-tools
 		-DCMAKE_INSTALL_MESSAGE=NEVER -DMILLPOND_CARGO_TARGET_DIR=$(C_TARGET_DIR) >/dev/null
 	@cmake --build $(C_OUT)/cmake >/dev/null
 	@cmake --install $(C_OUT)/cmake --prefix $(C_PREFIX) >/dev/null
-
-C_PRINT_HEADER := cargo run --quiet --package millpond-ffi --example header
-header:
-	mkdir -p $(C_OUT)
-	$(C_PRINT_HEADER) >$(C_OUT)/millpond.h
-	mv $(C_OUT)/millpond.h include/
 
 # ---- Examples
 
@@ -148,13 +142,14 @@ $(C_OUT)/bench: $(wildcard benches/c/*pp) $(C_HEADERS) | $(C_SHARED) c-peers
 bench-c: $(C_OUT)/bench | $(BENCH_DIR)
 	$< $(BENCH) >$(BENCH_DIR)/c.tsv
 
-C_SOURCES := include/millpond.hpp $(wildcard $(foreach folder,examples/c examples/cpp benches/c \
-	pool-ffi/tests tests/abi tests/databases/c tests/installs/c,$(addprefix $(folder)/*.,c h cpp hpp)))
+C_FOLDERS := include include/millpond examples/c examples/cpp benches/c pool-ffi/tests tests/abi \
+	tests/databases/c tests/installs/c
+C_SOURCES := $(filter-out include/millpond.h include/millpond/options.hpp, \
+	$(wildcard $(foreach folder,$(C_FOLDERS),$(addprefix $(folder)/*.,c h cpp hpp))))
 C_TIDY = printf '%s\n' $(filter $(1),$(C_SOURCES)) | xargs -P2 -I{} clang-tidy --quiet {} -- $(2) \
 	-D_GNU_SOURCE -Iinclude -Iexamples/c -Ipool-ffi/tests $(C_PEERS)
 lint-c: | c-peers
 	@$(NEED) clang-format clang-tidy shellcheck
-	$(C_PRINT_HEADER) | diff -u include/millpond.h - || { echo 'Run `make header`.'; exit 1; }
 	clang-format --dry-run --Werror $(C_SOURCES)
 	$(call C_TIDY,%.c,-std=c11)
 	$(call C_TIDY,%.cpp,-std=c++17)

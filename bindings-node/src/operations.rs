@@ -8,6 +8,7 @@ use millpond::engine::{
     Acquired, Borrower, CloseWait, Created, Dialect, Ending, Fault, Outcome, Released, Request,
     Site, SystemClock, Ticket, Timeout, Value, Verdict,
 };
+use millpond::tables::StatValue;
 use millpond::{Error, Hook, Reset};
 
 /// A slot, or an [`Answer`].
@@ -240,26 +241,11 @@ impl Host {
 
     pub fn stats(&mut self) -> Reply {
         let stats = self.pools[self.pool_index()].engine.stats();
-        let mut set = |register, value| self.registers.set_float(register, value);
-        set(Float::Size, stats.size as f64);
-        set(Float::Idle, stats.idle as f64);
-        set(Float::InUse, stats.in_use as f64);
-        set(Float::Creating, stats.creating as f64);
-        set(Float::Waiting, stats.waiting as f64);
-        set(Float::Stuck, stats.stuck as f64);
-        set(Float::BreakerOpen, stats.breaker_open.into());
-        set(Float::MinSize, stats.min_size as f64);
-        set(Float::MaxSize, stats.max_size as f64);
-        set(Float::MaxIdle, stats.max_idle as f64);
-        set(Float::Acquired, stats.acquired as f64);
-        set(Float::Waited, stats.waited as f64);
-        set(Float::WaitTimeMs, millis(stats.wait_time));
-        set(Float::Timeouts, stats.timeouts as f64);
-        set(Float::Created, stats.created as f64);
-        set(Float::CreateTimeMs, millis(stats.create_time));
-        set(Float::CreateFailures, stats.create_failures as f64);
-        set(Float::Destroyed, stats.destroyed as f64);
-        set(Float::Leaks, stats.leaks as f64);
+        self.registers.set_stats(stats.values().map(|value| match value {
+            StatValue::Count(count) => count as f64,
+            StatValue::Flag(flag) => flag.into(),
+            StatValue::Time(time) => millis(time),
+        }));
         NOTHING
     }
 }

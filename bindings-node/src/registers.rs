@@ -2,6 +2,7 @@
 //! through N-API costs more than a loan does. A test compares the enums with `ts/native.ts`.
 
 use millpond::engine::Ending;
+use millpond::tables::STATS;
 use napi::bindgen_prelude::{Float64Array, Int32Array};
 
 #[derive(Clone, Copy)]
@@ -27,25 +28,8 @@ pub enum Register {
 pub enum Float {
     Timeout,
     Priority,
-    Size,
-    Idle,
-    InUse,
-    Creating,
-    Waiting,
-    Stuck,
-    BreakerOpen,
-    MinSize,
-    MaxSize,
-    MaxIdle,
-    Acquired,
-    Waited,
-    WaitTimeMs,
-    Timeouts,
-    Created,
-    CreateTimeMs,
-    CreateFailures,
-    Destroyed,
-    Leaks,
+    /// The first of the stats, which follow in the order of [`STATS`].
+    Stats,
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +58,7 @@ pub const ENDINGS: [Ending; 4] =
     [Ending::Clean, Ending::Error, Ending::Interrupted, Ending::Discard];
 
 type Integers = [i32; Register::EffectWaiter as usize + 1];
-type Floats = [f64; Float::Leaks as usize + 1];
+type Floats = [f64; Float::Stats as usize + STATS.len()];
 
 /// Its arrays are alive, are private to the package, which never detaches them, and are used by one
 /// thread, on which JavaScript does not run while Rust does. That makes the pointers safe to follow.
@@ -111,8 +95,9 @@ impl Registers {
     }
 
     #[inline]
-    pub fn set_float(&mut self, register: Float, value: f64) {
+    pub fn set_stats(&mut self, stats: [f64; STATS.len()]) {
         // SAFETY: see the type's comment.
-        unsafe { (*self.floats)[register as usize] = value };
+        let floats = unsafe { &mut *self.floats };
+        floats[Float::Stats as usize..].copy_from_slice(&stats);
     }
 }

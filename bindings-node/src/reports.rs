@@ -3,7 +3,7 @@
 use crate::host::Host;
 use crate::pool::{Stage, Thrown};
 use millpond::engine::{Clock, Outcome, SystemClock};
-use millpond::{Cause, Error, Event, EventKind, Holder, Hook, ResourceInfo};
+use millpond::{Cause, Error, Event, Holder, Hook, ResourceInfo};
 use napi::{Env, Result};
 use napi_derive::napi;
 use std::time::Duration;
@@ -65,7 +65,6 @@ fn rows(resources: Vec<ResourceInfo>) -> Vec<ResourceRow> {
 }
 
 #[napi(object, object_from_js = false)]
-#[derive(Default)]
 pub struct EventRow {
     pub kind: &'static str,
     pub message: String,
@@ -79,19 +78,16 @@ pub struct EventRow {
 
 impl From<Event> for EventRow {
     fn from(event: Event) -> Self {
-        let row = Self {
+        let details = event.kind.details();
+        Self {
             kind: event.kind.name(),
             message: event.message,
             is_warning: event.is_warning,
             cause: thrown(event.cause.as_ref()),
-            ..Self::default()
-        };
-        match event.kind {
-            EventKind::Create(took) => Self { duration_ms: Some(millis(took)), ..row },
-            EventKind::Destroy(reason) => Self { reason: Some(reason.name()), ..row },
-            EventKind::HookFailure(hook) => Self { hook: Some(hook.name()), ..row },
-            EventKind::Leak(holder) => Self { holder: Some(holder.into()), ..row },
-            _ => row,
+            reason: details.reason.map(|reason| reason.name()),
+            hook: details.hook.map(|hook| hook.name()),
+            duration_ms: details.duration.copied().map(millis),
+            holder: details.holder.cloned().map(Into::into),
         }
     }
 }

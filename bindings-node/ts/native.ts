@@ -1,5 +1,6 @@
 /** Loads the addon, and says what it takes and gives. A test compares the enums with src/registers.rs. */
 import path from 'node:path';
+import { STAT_COUNT } from './generated';
 import type { CloseReport, PoolEvent, ResourceInfo } from './types';
 
 export const enum Register {
@@ -20,25 +21,7 @@ export const enum Register {
 export const enum Float {
   Timeout,
   Priority,
-  Size,
-  Idle,
-  InUse,
-  Creating,
-  Waiting,
-  Stuck,
-  BreakerOpen,
-  MinSize,
-  MaxSize,
-  MaxIdle,
-  Acquired,
-  Waited,
-  WaitTimeMs,
-  Timeouts,
-  Created,
-  CreateTimeMs,
-  CreateFailures,
-  Destroyed,
-  Leaks,
+  Stats,
 }
 
 /** An answer that is not a slot. */
@@ -176,5 +159,5 @@ function load(): Addon {
 
 export const addon = load();
 export const registers = new Int32Array(16);
-export const floats = new Float64Array(32);
+export const floats = new Float64Array(Float.Stats + STAT_COUNT);
 export const operations: Operations = { ...addon.attach(registers, floats) };

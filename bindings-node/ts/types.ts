@@ -1,4 +1,7 @@
 /** The public types. docs/options.md describes each option, count and event. */
+import type { EngineOptions, EventKind, Stats } from './generated';
+
+export type { Stats };
 
 export type Awaitable<T> = T | PromiseLike<T>;
 
@@ -32,47 +35,8 @@ export interface Hooks<T> {
   keepOn?: ((error: unknown, resource: T) => boolean) | null | undefined;
 }
 
-/** A count or a number of milliseconds, where `null` is no limit. */
-type Limit = number | null | undefined;
-
 /** The options that are not about a kind of resource. */
-export interface Settings {
-  /** Shown in errors, warnings and metrics. */
-  name?: string | undefined;
-  /** Resources kept alive, and refilled unprompted. */
-  minSize?: number | undefined;
-  /** The cap on resources. */
-  maxSize?: number | undefined;
-  /** Idle resources beyond this retire. */
-  maxIdle?: Limit;
-  /** How long a caller waits, unless it gives its own `timeoutMs`. */
-  acquireTimeoutMs?: Limit;
-  /** Beyond this many waiters, `acquire` fails at once. */
-  maxWaiters?: Limit;
-  /** A resource unused for this long retires, down to `minSize`. */
-  idleTimeoutMs?: Limit;
-  /** A resource retires at this age, or up to a quarter sooner. */
-  maxLifetimeMs?: Limit;
-  /** Loans before a resource retires. */
-  maxUses?: Limit;
-  /** `recent` lets the surplus age out; `fifo` spreads use evenly. */
-  idleOrder?: 'recent' | 'fifo' | undefined;
-  /** A resource unused for this long is validated before its next loan. */
-  validateAfterMs?: Limit;
-  /** How often idle resources are validated. */
-  validateEveryMs?: Limit;
-  /** When a `create` counts as stuck. */
-  createTimeoutMs?: Limit;
-  /** When a `validate`, `reset` or `destroy` counts as stuck. */
-  hookTimeoutMs?: Limit;
-  /** Creates at once. */
-  maxCreating?: Limit;
-  /** Stuck resources that may exist beyond `maxSize`. */
-  maxStuck?: Limit;
-  /** Failed rounds of `create` before callers fail at once. */
-  breakerThreshold?: Limit;
-  /** A loan this old is reported, once. */
-  warnLeakAfterMs?: Limit;
+export interface Settings extends EngineOptions {
   /** Told of each event. Without it, failures and leaks go to `process.emitWarning`. */
   onEvent?: ((event: PoolEvent) => unknown) | null | undefined;
   /**
@@ -86,7 +50,7 @@ export interface PoolOptions<T> extends Hooks<T>, Settings {}
 
 export interface WaitOptions {
   /** How long this call may wait; `null` is no limit. */
-  timeoutMs?: Limit;
+  timeoutMs?: number | null | undefined;
   /** Ends the wait, which then rejects with the signal's reason. */
   signal?: AbortSignal | null | undefined;
 }
@@ -140,28 +104,6 @@ export interface PoolLike<T> {
   close(options?: WaitOptions): Promise<CloseReport>;
 }
 
-export interface Stats {
-  size: number;
-  idle: number;
-  inUse: number;
-  creating: number;
-  waiting: number;
-  stuck: number;
-  breakerOpen: boolean;
-  minSize: number;
-  maxSize: number;
-  maxIdle: number;
-  acquired: number;
-  waited: number;
-  waitTimeMs: number;
-  timeouts: number;
-  created: number;
-  createTimeMs: number;
-  createFailures: number;
-  destroyed: number;
-  leaks: number;
-}
-
 export interface Holder {
   heldForMs: number;
   /** `file:line`, if it was recorded. */
@@ -186,8 +128,7 @@ export interface CloseReport {
 }
 
 export interface PoolEvent {
-  kind:
-    'create' | 'destroy' | 'hook_failure' | 'timeout' | 'leak' | 'breaker_open' | 'breaker_close';
+  kind: EventKind;
   /** The pool's name. */
   pool: string;
   /** One line of plain text. */

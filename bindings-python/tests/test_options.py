@@ -52,8 +52,8 @@ def test_create_and_destroy_are_required(face):
 
 
 def test_the_typed_options_are_the_engines():
-    source = (Path(__file__).parents[2] / "pool-core/src/options/mod.rs").read_text()
-    engines = set(re.findall(r'\("(\w+)", Field::', source))
+    source = (Path(__file__).parents[2] / "pool-core/src/options/table.rs").read_text()
+    engines = set(re.findall(r"^ +(\w+): .* = ", source, re.MULTILINE))
     assert set(millpond.Options.__annotations__) == engines | {"on_event"}
 
 

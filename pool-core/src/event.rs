@@ -3,6 +3,7 @@
 use crate::error::Cause;
 use crate::stats::Holder;
 use std::fmt;
+use std::time::Duration;
 
 /// One of the caller's callbacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,38 +86,74 @@ impl Reason {
     }
 }
 
-/// What happened.
-#[derive(Clone, Debug)]
-pub enum EventKind {
-    /// A resource was made, in this long.
-    Create(std::time::Duration),
-    /// A resource was destroyed.
-    Destroy(Reason),
-    /// A hook failed or ran past its timeout.
-    HookFailure(Hook),
-    /// A caller's deadline passed.
-    Timeout,
-    /// A loan reached `warn_leak_after`, or its lease was collected unreleased.
-    Leak(Holder),
-    /// Callers now fail at once.
-    BreakerOpen,
-    /// Creates work again.
-    BreakerClose,
+/// What an event carries, whatever its kind. A field that does not apply is `None`.
+#[derive(Clone, Copy, Debug, Default)]
+#[allow(missing_docs)]
+pub struct EventDetails<'a> {
+    pub duration: Option<&'a Duration>,
+    pub reason: Option<&'a Reason>,
+    pub hook: Option<&'a Hook>,
+    pub holder: Option<&'a Holder>,
 }
 
-impl EventKind {
-    /// A stable name in snake case.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Create(_) => "create",
-            Self::Destroy(_) => "destroy",
-            Self::HookFailure(_) => "hook_failure",
-            Self::Timeout => "timeout",
-            Self::Leak(_) => "leak",
-            Self::BreakerOpen => "breaker_open",
-            Self::BreakerClose => "breaker_close",
+/// One variant of [`EventKind`].
+#[derive(Clone, Copy, Debug)]
+pub struct EventKindRow {
+    /// Its name in snake case.
+    pub name: &'static str,
+    /// The lines of its comment.
+    pub doc: &'static [&'static str],
+}
+
+macro_rules! declare_event_kinds {
+    ($($(#[doc = $doc:literal])* $kind:ident $(($detail:ident: $type:ty))? = $name:literal,)*) => {
+        /// What happened.
+        #[derive(Clone, Debug)]
+        pub enum EventKind {
+            $($(#[doc = $doc])* $kind $(($type))?,)*
         }
-    }
+
+        impl EventKind {
+            /// A stable name in snake case.
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$kind { .. } => $name,)*
+                }
+            }
+
+            /// What it carries, in the one shape that the other languages' events have.
+            pub fn details(&self) -> EventDetails<'_> {
+                let mut details = EventDetails::default();
+                match self {
+                    $(Self::$kind $(($detail))? => { $(details.$detail = Some($detail);)? })*
+                }
+                details
+            }
+        }
+
+        /// Every variant of [`EventKind`]. C numbers them by their place here.
+        pub const EVENT_KINDS: &[EventKindRow] = &[$(EventKindRow { name: $name, doc: &[$($doc),*] }),*];
+    };
+}
+
+// To add a kind, add a row here and in docs/options.md, and run `make generate`. It must go last, so
+// that C's numbers do not change. What it carries is named after a field of `EventDetails`.
+declare_event_kinds! {
+    /// A resource was made. It carries the time that this took.
+    Create(duration: Duration) = "create",
+    /// A resource was destroyed. It carries the reason.
+    Destroy(reason: Reason) = "destroy",
+    /// A hook failed or ran past its timeout. It carries which hook.
+    HookFailure(hook: Hook) = "hook_failure",
+    /// A caller's deadline passed.
+    Timeout = "timeout",
+    /// A loan reached `warn_leak_after`, or its lease was collected unreleased. It carries the
+    /// loan's age and site.
+    Leak(holder: Holder) = "leak",
+    /// Callers now fail at once.
+    BreakerOpen = "breaker_open",
+    /// Creates work again.
+    BreakerClose = "breaker_close",
 }
 
 /// Something that an operator may want to know.

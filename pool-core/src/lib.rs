@@ -24,6 +24,7 @@
 //! Start at [`Pool`], [`Builder`] and [`Global`]. [`engine`] is for writing a binding.
 
 pub mod engine;
+pub mod tables;
 
 mod error;
 mod event;

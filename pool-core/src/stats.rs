@@ -4,48 +4,111 @@ use crate::text::Roughly;
 use std::fmt;
 use std::time::Duration;
 
-/// Counts at one moment, and totals since the pool was made (or since the fork, in a child).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
+/// The value of one stat.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum StatValue {
+    Count(u64),
+    Flag(bool),
+    Time(Duration),
+}
+
+/// One field of [`Stats`]. [`Stats::values`] shows its type.
+#[derive(Clone, Copy, Debug)]
+pub struct StatRow {
+    /// Its name in snake case, without a unit.
+    pub name: &'static str,
+    /// The lines of its comment.
+    pub doc: &'static [&'static str],
+}
+
+/// The [`StatValue`] for a field of the given type.
+macro_rules! stat_value {
+    (bool, $value:expr) => {
+        StatValue::Flag($value)
+    };
+    (Duration, $value:expr) => {
+        StatValue::Time($value)
+    };
+    ($integer:ident, $value:expr) => {
+        StatValue::Count($value as u64)
+    };
+}
+
+macro_rules! declare_stats {
+    ($($(#[doc = $doc:literal])* $name:ident: $type:ident,)*) => {
+        /// Counts at one moment, and totals since the pool was made (or since the fork, in a child).
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Stats {
+            $($(#[doc = $doc])* pub $name: $type,)*
+        }
+
+        impl Stats {
+            /// The fields, in the order of [`STATS`].
+            #[inline]
+            pub fn values(&self) -> [StatValue; STATS.len()] {
+                [$(stat_value!($type, self.$name)),*]
+            }
+        }
+
+        /// Every field of [`Stats`].
+        pub const STATS: &[StatRow] = &[$(StatRow {
+            name: stringify!($name),
+            doc: &[$($doc),*],
+        }),*];
+    };
+}
+
+// To add a stat, add a row here and in docs/options.md, and run `make generate`. It must go last,
+// since C's struct and Python's tuple have their fields in this order.
+declare_stats! {
     /// Resources that exist: idle, in use, or being validated or destroyed. Stuck ones are apart.
-    pub size: usize,
+    size: usize,
     /// Resources waiting for a borrower.
-    pub idle: usize,
+    idle: usize,
     /// Resources lent, or being reset.
-    pub in_use: usize,
+    in_use: usize,
     /// Creates under way.
-    pub creating: usize,
+    creating: usize,
     /// Callers in the queue.
-    pub waiting: usize,
+    waiting: usize,
     /// Resources, or creates, whose hook is past its timeout.
-    pub stuck: usize,
+    stuck: usize,
     /// Whether the breaker is open.
-    pub breaker_open: bool,
+    breaker_open: bool,
     /// The current `min_size`.
-    pub min_size: usize,
+    min_size: usize,
     /// The current `max_size`.
-    pub max_size: usize,
+    max_size: usize,
     /// The most that stay idle: `max_idle`, or `max_size` if that is less.
-    pub max_idle: usize,
+    max_idle: usize,
     /// Loans made.
-    pub acquired: u64,
+    acquired: u64,
     /// Callers that had to queue, however their wait ended.
-    pub waited: u64,
+    waited: u64,
     /// The sum of finished waits.
-    pub wait_time: Duration,
+    wait_time: Duration,
     /// Callers whose deadline passed.
-    pub timeouts: u64,
+    timeouts: u64,
     /// Creates that succeeded.
-    pub created: u64,
+    created: u64,
     /// The time that those took.
-    pub create_time: Duration,
+    create_time: Duration,
     /// Creates that failed or timed out, and resources rejected before their first loan.
-    pub create_failures: u64,
+    create_failures: u64,
     /// Destroys finished.
-    pub destroyed: u64,
+    destroyed: u64,
     /// Loans reported as leaks.
-    pub leaks: u64,
+    leaks: u64,
+}
+
+/// Reorders one item for each of [`STATS`] as the fields of C's struct are ordered. That struct had
+/// its first 18 fields before it had `max_idle`, which therefore follows them.
+#[inline]
+pub fn in_c_order<T>(items: &mut [T]) {
+    const MAX_IDLE: usize = 9;
+    items[MAX_IDLE..=18].rotate_left(1);
 }
 
 /// What a resource is doing.

@@ -3,26 +3,12 @@
 use crate::call::{HookError, Opaque, millpond_free_fn};
 use crate::stats::millis;
 use crate::text::Lent;
-use millpond::{Event, EventKind};
+use millpond::Event;
+use millpond::tables::EVENT_KINDS;
 use std::ffi::{c_char, c_void};
 
 /// What happened.
 pub type millpond_event_kind = i32;
-
-/// A resource was made, in `duration_ms`.
-pub const MILLPOND_EVENT_CREATE: millpond_event_kind = 0;
-/// A resource was destroyed, for `reason`.
-pub const MILLPOND_EVENT_DESTROY: millpond_event_kind = 1;
-/// `hook` failed, or ran past its timeout.
-pub const MILLPOND_EVENT_HOOK_FAILURE: millpond_event_kind = 2;
-/// A caller's deadline passed.
-pub const MILLPOND_EVENT_TIMEOUT: millpond_event_kind = 3;
-/// A loan from `site` has lasted `duration_ms`, which is past `warn_leak_after_ms`.
-pub const MILLPOND_EVENT_LEAK: millpond_event_kind = 4;
-/// Callers now fail at once.
-pub const MILLPOND_EVENT_BREAKER_OPEN: millpond_event_kind = 5;
-/// Creates work again.
-pub const MILLPOND_EVENT_BREAKER_CLOSE: millpond_event_kind = 6;
 
 /// Something that an operator may want to know. A field that does not apply is NULL or 0.
 #[repr(C)]
@@ -79,35 +65,19 @@ fn warn(event: &Event) {
 }
 
 fn show(event: &Event, pool_name: &Lent, tell: impl FnOnce(&millpond_event)) {
-    let (mut reason, mut hook, mut site, mut duration) = Default::default();
-    let kind = match &event.kind {
-        EventKind::Create(took) => {
-            duration = *took;
-            MILLPOND_EVENT_CREATE
-        }
-        EventKind::Destroy(why) => {
-            reason = Some(why.name());
-            MILLPOND_EVENT_DESTROY
-        }
-        EventKind::HookFailure(which) => {
-            hook = Some(which.name());
-            MILLPOND_EVENT_HOOK_FAILURE
-        }
-        EventKind::Timeout => MILLPOND_EVENT_TIMEOUT,
-        EventKind::Leak(holder) => {
-            (site, duration) = (holder.site.as_deref(), holder.held_for);
-            MILLPOND_EVENT_LEAK
-        }
-        EventKind::BreakerOpen => MILLPOND_EVENT_BREAKER_OPEN,
-        EventKind::BreakerClose => MILLPOND_EVENT_BREAKER_CLOSE,
-    };
+    let kind = EVENT_KINDS.iter().position(|row| row.name == event.kind.name());
+    let details = event.kind.details();
+    let reason = details.reason.map(|reason| reason.name());
+    let hook = details.hook.map(|hook| hook.name());
+    let site = details.holder.and_then(|holder| holder.site.as_deref());
+    let duration = details.duration.or(details.holder.map(|holder| &holder.held_for));
     let failure = HookError::within(event.cause.as_ref());
     let cause = failure.map(|failure| &*failure.text);
     let [kind_name, message, reason, hook, site, cause] =
         [Some(event.kind.name()), Some(&*event.message), reason, hook, site, cause].map(Lent::new);
     let payload = failure.and_then(|failure| failure.payload.as_ref());
     tell(&millpond_event {
-        kind,
+        kind: kind.expect("the table has every kind") as millpond_event_kind,
         is_warning: event.is_warning,
         kind_name: kind_name.as_ptr(),
         pool_name: pool_name.as_ptr(),
@@ -115,7 +85,7 @@ fn show(event: &Event, pool_name: &Lent, tell: impl FnOnce(&millpond_event)) {
         reason: reason.as_ptr(),
         hook: hook.as_ptr(),
         site: site.as_ptr(),
-        duration_ms: millis(duration),
+        duration_ms: duration.copied().map_or(0.0, millis),
         cause: cause.as_ptr(),
         payload: payload.map(|payload| payload.pointer).unwrap_or_default().0,
         free_payload: payload.and_then(|payload| payload.free),

@@ -4,85 +4,35 @@ use crate::pool::{millpond_pool, resolve};
 use crate::status::{boundary, millpond_error, millpond_status, required};
 use crate::text::Lent;
 use millpond::engine::{Dialect, Value};
-use millpond::{ResourceInfo, ResourceState, Stats};
+use millpond::tables::{StatValue, in_c_order};
+use millpond::{ResourceInfo, ResourceState};
 use std::ffi::{c_char, c_void};
 use std::ptr::NonNull;
 use std::time::Duration;
 
-/// Counts at one moment, and totals since the pool was made (or since the fork, in a child).
-#[repr(C)]
-pub struct millpond_stats {
-    /// Resources that exist: idle, in use, or being validated or destroyed. Stuck ones are apart.
-    pub size: u64,
-    /// Resources waiting for a borrower.
-    pub idle: u64,
-    /// Resources lent, or being reset.
-    pub in_use: u64,
-    /// Creates under way.
-    pub creating: u64,
-    /// Callers in the queue.
-    pub waiting: u64,
-    /// Resources, or creates, whose hook is past its timeout.
-    pub stuck: u64,
-    /// 1 while the breaker is open, else 0.
-    pub breaker_open: u64,
-    /// The current `min_size`.
-    pub min_size: u64,
-    /// The current `max_size`.
-    pub max_size: u64,
-    /// Loans made.
-    pub acquired: u64,
-    /// Callers that had to queue, however their wait ended.
-    pub waited: u64,
-    /// The sum of finished waits.
-    pub wait_time_ms: f64,
-    /// Callers whose deadline passed.
-    pub timeouts: u64,
-    /// Creates that succeeded.
-    pub created: u64,
-    /// The time that those took.
-    pub create_time_ms: f64,
-    /// Creates that failed or timed out, and resources rejected before their first loan.
-    pub create_failures: u64,
-    /// Destroys finished.
-    pub destroyed: u64,
-    /// Loans reported as leaks.
-    pub leaks: u64,
-}
+/// `make generate` declares the fields in the header. Each is a `uint64_t` or a `double`.
+pub struct millpond_stats;
 
 pub(crate) fn millis(duration: Duration) -> f64 {
     duration.as_secs_f64() * 1e3
 }
 
-impl From<Stats> for millpond_stats {
-    fn from(stats: Stats) -> Self {
-        Self {
-            size: stats.size as u64,
-            idle: stats.idle as u64,
-            in_use: stats.in_use as u64,
-            creating: stats.creating as u64,
-            waiting: stats.waiting as u64,
-            stuck: stats.stuck as u64,
-            breaker_open: stats.breaker_open.into(),
-            min_size: stats.min_size as u64,
-            max_size: stats.max_size as u64,
-            acquired: stats.acquired,
-            waited: stats.waited,
-            wait_time_ms: millis(stats.wait_time),
-            timeouts: stats.timeouts,
-            created: stats.created,
-            create_time_ms: millis(stats.create_time),
-            create_failures: stats.create_failures,
-            destroyed: stats.destroyed,
-            leaks: stats.leaks,
-        }
+/// The bits of one field of `millpond_stats`.
+fn field(value: StatValue) -> u64 {
+    match value {
+        StatValue::Count(count) => count,
+        StatValue::Flag(flag) => flag.into(),
+        StatValue::Time(time) => millis(time).to_bits(),
     }
 }
 
+/// The size of `millpond_stats` in the first release, whose binaries still pass it.
+const SMALLEST_STATS: usize = 144;
 /// Beyond this, a `stats_size` is taken for garbage.
 const LARGEST_STATS: usize = 4096;
 
-/// Fills `*stats`. Pass `sizeof(millpond_stats)`: fields that this library is too old for are zeroed.
+/// Fills `*stats`. Pass `sizeof(millpond_stats)`: fields that this library is too old for are zeroed,
+/// and those that your header is too old for are left out.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn millpond_pool_stats(
     pool: *const millpond_pool,
@@ -90,17 +40,21 @@ pub unsafe extern "C" fn millpond_pool_stats(
     stats_size: usize,
     error: Option<&mut millpond_error>,
 ) -> millpond_status {
-    const KNOWN: usize = size_of::<millpond_stats>();
     boundary(error, || {
-        let out = required(NonNull::new(stats), "stats")?;
-        if !(KNOWN..=LARGEST_STATS).contains(&stats_size) {
+        let out = required(NonNull::new(stats), "stats")?.as_ptr().cast::<u8>();
+        if !(SMALLEST_STATS..=LARGEST_STATS).contains(&stats_size) {
             let given = Value::Int(stats_size as i128);
             return Err(Dialect::C.refuse("stats_size", given, "sizeof(millpond_stats)").into());
         }
-        // SAFETY: the header's contract; `out` has `stats_size` bytes.
+        // SAFETY: the header's contract.
+        let pool = required(unsafe { pool.as_ref() }, "pool")?;
+        let mut fields = pool.current.stats()?.values().map(field);
+        in_c_order(&mut fields);
+        let known = stats_size.min(size_of_val(&fields));
+        // SAFETY: `out` has `stats_size` bytes, by the header's contract, and `fields` has `known`.
         unsafe {
-            out.write(required(pool.as_ref(), "pool")?.current.stats()?.into());
-            out.add(1).cast::<u8>().write_bytes(0, stats_size - KNOWN);
+            out.copy_from_nonoverlapping(fields.as_ptr().cast(), known);
+            out.add(known).write_bytes(0, stats_size - known);
         }
         Ok(())
     })

@@ -248,6 +248,11 @@ static void structs_travel_with_their_size(void) {
     } stats = {.newer = 1};
     OK(millpond_pool_stats(pool, &stats.known, sizeof stats, NULL));
     CHECK(stats.known.acquired == 1 && stats.newer == 0);
+    CHECK(stats.known.max_idle == stats.known.max_size && stats.known.leaks == 0);
+    // The first release's struct ended before `max_idle`.
+    millpond_stats older = {.max_idle = 99};
+    OK(millpond_pool_stats(pool, &older, offsetof(millpond_stats, max_idle), NULL));
+    CHECK(older.acquired == 1 && older.max_idle == 99);
     GIVES(MILLPOND_CONFIG_ERROR, millpond_pool_stats(pool, &stats.known, sizeof(void *), &error));
     SAYS(error.message, "sizeof(millpond_stats)");
     check_whole(pool, &fake);

@@ -49,8 +49,14 @@ int main(void) {
     CHECK(millpond_acquire_with(pool, &options, &second, &error) == MILLPOND_ACQUIRE_TIMEOUT);
     CHECK(error.status == MILLPOND_ACQUIRE_TIMEOUT && strstr(error.message, "frozen") != NULL);
 
-    millpond_stats stats;
-    CHECK(millpond_pool_stats(pool, &stats, sizeof stats, &error) == MILLPOND_OK);
+    /* The library's struct may have grown since this one was frozen. */
+    struct {
+        millpond_stats stats;
+        uint64_t untouched;
+    } room = {.untouched = 42};
+    CHECK(millpond_pool_stats(pool, &room.stats, sizeof room.stats, &error) == MILLPOND_OK);
+    CHECK(room.untouched == 42);
+    const millpond_stats stats = room.stats;
     CHECK(stats.in_use == 1 && stats.max_size == 1 && stats.timeouts == 1 && stats.leaks == 0);
     CHECK(millpond_pool_snapshot(pool, visit, &rows, &error) == MILLPOND_OK && rows == 1);
 

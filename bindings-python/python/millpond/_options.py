@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import timedelta
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
+from ._generated import EngineOptions
 from ._records import Event
 
 T = TypeVar("T")
@@ -21,27 +22,9 @@ REQUIRED: Any = ...
 """The default of a required hook, whose absence is a `ConfigError` like any other bad option."""
 
 
-class Options(TypedDict, total=False):
+class Options(EngineOptions, total=False):
     """Every option of a pool but the hooks on its resources, for code that passes them on."""
 
-    name: str
-    min_size: int
-    max_size: int
-    max_idle: int | None
-    acquire_timeout: Duration
-    max_waiters: int | None
-    idle_timeout: Duration
-    max_lifetime: Duration
-    max_uses: int | None
-    idle_order: Literal["recent", "fifo"]
-    validate_after: Duration
-    validate_every: Duration
-    create_timeout: Duration
-    hook_timeout: Duration
-    max_creating: int | None
-    max_stuck: int | None
-    breaker_threshold: int | None
-    warn_leak_after: Duration
     on_event: Callable[[Event], object] | None
 
 

@@ -4,29 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Literal, NamedTuple
 
-
-class Stats(NamedTuple):
-    """Counts at one moment, then totals since the pool was made (in a child, since the fork)."""
-
-    size: int = 0
-    idle: int = 0
-    in_use: int = 0
-    creating: int = 0
-    waiting: int = 0
-    stuck: int = 0
-    breaker_open: bool = False
-    min_size: int = 0
-    max_size: int = 0
-    max_idle: int = 0
-    acquired: int = 0
-    waited: int = 0
-    wait_time: float = 0.0
-    timeouts: int = 0
-    created: int = 0
-    create_time: float = 0.0
-    create_failures: int = 0
-    destroyed: int = 0
-    leaks: int = 0
+from ._generated import EventKind
+from ._generated import Stats as Stats
 
 
 class Holder(NamedTuple):
@@ -61,9 +40,7 @@ class Event(NamedTuple):
     with "leak". `error` is the hook's own exception. `is_warning` marks what is logged by default.
     """
 
-    kind: Literal[
-        "create", "destroy", "hook_failure", "timeout", "leak", "breaker_open", "breaker_close"
-    ]
+    kind: EventKind
     pool: str
     message: str
     reason: str | None = None

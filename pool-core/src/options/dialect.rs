@@ -35,8 +35,8 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// A snake-case name as this language spells it.
-    pub(crate) fn spell(self, name: &str, is_duration: bool) -> String {
+    /// A snake-case name as this language spells it. C and Node add the unit to a duration's.
+    pub fn spell(self, name: &str, is_duration: bool) -> String {
         let in_millis = is_duration && matches!(self, Self::C | Self::Node);
         let name = format!("{name}{}", if in_millis { "_ms" } else { "" });
         if self == Self::Node { name.to_lower_camel_case() } else { name }

@@ -1,83 +1,68 @@
-//! The options, their defaults, and the one place where they are checked.
+//! A pool's options. `table.rs` lists them, and this file stores them and sets them by name.
 
 mod dialect;
+mod kinds;
+mod table;
 
 pub use dialect::{Dialect, Value};
+pub use kinds::{IdleOrder, OptionKind};
 
 use crate::engine::Span;
 use crate::error::Error;
 
-const LARGEST_POOL: usize = 1_000_000;
-const LONGEST_NAME: usize = 256;
+const NO_LIMIT: usize = usize::MAX;
+/// The default of an option that [`Options::limits`] works out from `max_size` until it is set.
+const FOLLOWS_MAX_SIZE: Option<usize> = None;
 
-/// Which idle resource is lent next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum IdleOrder {
-    /// A recently used one, so that the surplus ages out.
-    Recent,
-    /// The one that has been idle longest, so that use is spread evenly.
-    Fifo,
+/// One option.
+#[derive(Clone, Copy, Debug)]
+pub struct OptionRow {
+    /// Its name in snake case, without a unit.
+    pub name: &'static str,
+    /// The lines of its comment.
+    pub doc: &'static [&'static str],
+    /// What it takes.
+    pub kind: OptionKind,
+    store: fn(&mut Options, &str, Value<'_>) -> Result<(), Error>,
 }
 
-/// A pool's options, set by name and checked as they are set.
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub(crate) dialect: Dialect,
-    pub(crate) name: String,
-    pub(crate) min_size: usize,
-    pub(crate) max_size: usize,
-    // These three follow `max_size` until they are set. In every count, `usize::MAX` is no limit.
-    max_idle: Option<usize>,
-    max_creating: Option<usize>,
-    max_stuck: Option<usize>,
-    pub(crate) max_waiters: usize,
-    pub(crate) max_uses: usize,
-    pub(crate) breaker_threshold: usize,
-    pub(crate) idle_order: IdleOrder,
-    pub(crate) acquire_timeout: Span,
-    pub(crate) idle_timeout: Span,
-    pub(crate) max_lifetime: Span,
-    pub(crate) validate_after: Span,
-    pub(crate) validate_every: Span,
-    pub(crate) create_timeout: Span,
-    pub(crate) hook_timeout: Span,
-    pub(crate) warn_leak_after: Span,
+impl OptionRow {
+    /// Its name as `dialect` spells it.
+    pub fn name_in(&self, dialect: Dialect) -> String {
+        dialect.spell(self.name, self.kind == OptionKind::Time)
+    }
 }
 
-/// What an option accepts, and where it is kept.
-enum Field {
-    Name,
-    Order,
-    /// From this up to `LARGEST_POOL`.
-    Size(usize, fn(&mut Options) -> &mut usize),
-    /// From this up, or no limit.
-    Limit(usize, fn(&mut Options) -> &mut usize),
-    /// Zero or more, or never.
-    Wait(fn(&mut Options) -> &mut Span),
-    /// Above zero, or never.
-    Period(fn(&mut Options) -> &mut Span),
+macro_rules! declare_options {
+    ($($(#[doc = $doc:literal])* $name:ident: $type:ty = $default:expr, $kind:ident $rule:tt;)*) => {
+        /// A pool's options, set by name and checked as they are set.
+        #[derive(Clone, Debug)]
+        pub struct Options {
+            pub(crate) dialect: Dialect,
+            $(pub(crate) $name: $type,)*
+        }
+
+        impl Options {
+            /// The defaults.
+            pub fn new(dialect: Dialect) -> Self {
+                Self { dialect, $($name: $default,)* }
+            }
+        }
+
+        /// Every option.
+        pub const OPTIONS: &[OptionRow] = &[$(OptionRow {
+            name: stringify!($name),
+            doc: &[$($doc),*],
+            kind: OptionKind::$kind,
+            store: |options, name, value| {
+                options.$name = kinds::$kind $rule.check(options.dialect, name, value)?.into();
+                Ok(())
+            },
+        }),*];
+    };
 }
 
-const FIELDS: [(&str, Field); 18] = [
-    ("name", Field::Name),
-    ("min_size", Field::Size(0, |o| &mut o.min_size)),
-    ("max_size", Field::Size(1, |o| &mut o.max_size)),
-    ("max_idle", Field::Limit(0, |o| o.max_idle.insert(0))),
-    ("acquire_timeout", Field::Wait(|o| &mut o.acquire_timeout)),
-    ("max_waiters", Field::Limit(0, |o| &mut o.max_waiters)),
-    ("idle_timeout", Field::Period(|o| &mut o.idle_timeout)),
-    ("max_lifetime", Field::Period(|o| &mut o.max_lifetime)),
-    ("max_uses", Field::Limit(1, |o| &mut o.max_uses)),
-    ("idle_order", Field::Order),
-    ("validate_after", Field::Wait(|o| &mut o.validate_after)),
-    ("validate_every", Field::Period(|o| &mut o.validate_every)),
-    ("create_timeout", Field::Period(|o| &mut o.create_timeout)),
-    ("hook_timeout", Field::Period(|o| &mut o.hook_timeout)),
-    ("max_creating", Field::Limit(1, |o| o.max_creating.insert(0))),
-    ("max_stuck", Field::Limit(0, |o| o.max_stuck.insert(0))),
-    ("breaker_threshold", Field::Limit(1, |o| &mut o.breaker_threshold)),
-    ("warn_leak_after", Field::Period(|o| &mut o.warn_leak_after)),
-];
+crate::option_table!(declare_options);
 
 /// The bounds that depend on a pool's size.
 #[derive(Clone, Copy, Debug)]
@@ -90,36 +75,9 @@ pub(crate) struct Limits {
 }
 
 impl Options {
-    /// The defaults.
-    pub fn new(dialect: Dialect) -> Self {
-        Self {
-            dialect,
-            name: "default".into(),
-            min_size: 0,
-            max_size: 10,
-            max_idle: None,
-            max_creating: None,
-            max_stuck: None,
-            max_waiters: usize::MAX,
-            max_uses: usize::MAX,
-            breaker_threshold: 5,
-            idle_order: IdleOrder::Recent,
-            acquire_timeout: Span::secs(30),
-            idle_timeout: Span::secs(10 * 60),
-            max_lifetime: Span::secs(30 * 60),
-            validate_after: Span::millis(500),
-            validate_every: Span::secs(2 * 60),
-            create_timeout: Span::secs(30),
-            hook_timeout: Span::secs(5),
-            warn_leak_after: Span::secs(60),
-        }
-    }
-
     /// Every name that [`set`](Self::set) accepts in `dialect`.
     pub fn names(dialect: Dialect) -> impl Iterator<Item = String> {
-        FIELDS.iter().map(move |(name, field)| {
-            dialect.spell(name, matches!(field, Field::Wait(_) | Field::Period(_)))
-        })
+        OPTIONS.iter().map(move |option| option.name_in(dialect))
     }
 
     /// The pool's name, as it was given.
@@ -130,35 +88,10 @@ impl Options {
     /// Sets the option that this dialect calls `name`. A refused value changes nothing.
     pub fn set(&mut self, name: &str, value: Value<'_>) -> Result<(), Error> {
         let dialect = self.dialect;
-        let Some(index) = Self::names(dialect).position(|known| known == name) else {
-            return Err(dialect.unknown(name, Self::names(dialect).chain(hook_names(dialect))));
-        };
-        match (&FIELDS[index].1, value) {
-            (Field::Name, Value::Text(text)) if (1..=LONGEST_NAME).contains(&text.len()) => {
-                self.name = text.into();
-            }
-            (Field::Name, _) => {
-                let allowed = format_args!("a string of 1 to {LONGEST_NAME} bytes");
-                return Err(dialect.refuse(name, value, allowed));
-            }
-            (Field::Order, Value::Text("recent")) => self.idle_order = IdleOrder::Recent,
-            (Field::Order, Value::Text("fifo")) => self.idle_order = IdleOrder::Fifo,
-            (Field::Order, _) => return Err(dialect.refuse(name, value, "\"recent\" or \"fifo\"")),
-            (Field::Size(least, place), _) => {
-                *place(self) = dialect.count(name, value, (*least, LARGEST_POOL), false)?;
-            }
-            (Field::Limit(least, place), _) => {
-                *place(self) = dialect.count(name, value, (*least, usize::MAX), true)?;
-            }
-            (field @ (Field::Wait(place) | Field::Period(place)), _) => {
-                let zero_works = matches!(field, Field::Wait(_));
-                let span = dialect.duration(value).ok().map(Span::from);
-                *place(self) = span
-                    .filter(|span| zero_works || *span > Span::ZERO)
-                    .ok_or_else(|| dialect.refuse_duration(name, value, zero_works))?;
-            }
+        match OPTIONS.iter().find(|option| option.name_in(dialect) == name) {
+            Some(option) => (option.store)(self, name, value),
+            None => Err(dialect.unknown(name, Self::names(dialect).chain(hook_names(dialect)))),
         }
-        Ok(())
     }
 
     /// The bounds for a pool of this size, unless they contradict each other.
@@ -184,7 +117,7 @@ impl Options {
 
     /// Checks the arguments of `resize`.
     pub(crate) fn size(&self, name: &str, value: Value<'_>, least: usize) -> Result<usize, Error> {
-        self.dialect.count(&self.dialect.spell(name, false), value, (least, LARGEST_POOL), false)
+        kinds::Size { least }.check(self.dialect, &self.dialect.spell(name, false), value)
     }
 }
 

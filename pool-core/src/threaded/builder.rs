@@ -15,13 +15,37 @@ pub struct Builder<F: Factory> {
     options: Result<Options, Error>,
 }
 
-macro_rules! setters {
-    ($type:ty, $to_value:expr; $($(#[$doc:meta])* $name:ident,)*) => {$(
+/// The setter of one option, by its kind.
+macro_rules! setter {
+    ($(#[$doc:meta])* $name:ident($value:ident: $type:ty) => $converted:expr) => {
         $(#[$doc])*
-        pub fn $name(self, value: impl Into<Option<$type>>) -> Self {
-            self.set(stringify!($name), value.into().map_or(Value::Null, $to_value))
+        pub fn $name(self, $value: $type) -> Self {
+            self.set(stringify!($name), $converted)
         }
-    )*};
+    };
+    (Text $($head:tt)*) => {
+        setter!($($head)*(text: &str) => Value::Text(text));
+    };
+    (Order $($head:tt)*) => {
+        setter!($($head)*(order: IdleOrder) => Value::Text(order.name()));
+    };
+    (Size $($head:tt)*) => {
+        setter!($($head)*(size: usize) => Value::Int(size as i128));
+    };
+    (Limit $($head:tt)*) => {
+        setter!($($head)*(limit: impl Into<Option<usize>>) =>
+            limit.into().map_or(Value::Null, |count| Value::Int(count as i128)));
+    };
+    (Time $($head:tt)*) => {
+        setter!($($head)*(time: impl Into<Option<Duration>>) =>
+            time.into().map_or(Value::Null, Value::Duration));
+    };
+}
+
+macro_rules! setters {
+    ($($(#[$doc:meta])* $name:ident: $type:ty = $default:expr, $kind:ident $rule:tt;)*) => {
+        $(setter!($kind $(#[$doc])* $name);)*
+    };
 }
 
 impl<F: Factory> Builder<F> {
@@ -47,64 +71,7 @@ impl<F: Factory> Builder<F> {
         self
     }
 
-    /// Names the pool in errors and logs. Default: `"default"`.
-    pub fn name(self, name: &str) -> Self {
-        self.set("name", Value::Text(name))
-    }
-
-    /// How many resources are kept alive, and refilled unprompted. Default: 0.
-    pub fn min_size(self, size: usize) -> Self {
-        self.set("min_size", Value::Int(size as i128))
-    }
-
-    /// The cap on resources, from 1 to 1,000,000. Default: 10.
-    pub fn max_size(self, size: usize) -> Self {
-        self.set("max_size", Value::Int(size as i128))
-    }
-
-    /// Which idle resource is lent next. Default: [`IdleOrder::Recent`].
-    pub fn idle_order(self, order: IdleOrder) -> Self {
-        self.set(
-            "idle_order",
-            Value::Text(if order == IdleOrder::Fifo { "fifo" } else { "recent" }),
-        )
-    }
-
-    setters! { usize, |count| Value::Int(count as i128);
-        /// Idle resources beyond this retire within a second. Default: `max_size`.
-        max_idle,
-        /// Beyond this many callers queued for other callers' resources, `acquire` fails at once.
-        /// Default: no limit.
-        max_waiters,
-        /// Loans before a resource retires. Default: no limit.
-        max_uses,
-        /// Creates at once. Default: a quarter of `max_size`, and at least 4.
-        max_creating,
-        /// How many resources with a hook past its timeout may exist beyond `max_size`. Default:
-        /// `max_size`, or 0 if that is 1.
-        max_stuck,
-        /// Failed rounds of create in a row before callers fail at once. Default: 5.
-        breaker_threshold,
-    }
-
-    setters! { Duration, Value::Duration;
-        /// How long `acquire` waits. Default: 30 s.
-        acquire_timeout,
-        /// A resource unused for this long retires, down to `min_size`. Default: 10 min.
-        idle_timeout,
-        /// A resource retires at this age, less up to a quarter drawn at random. Default: 30 min.
-        max_lifetime,
-        /// A resource unused for this long is validated before a loan. Default: 500 ms.
-        validate_after,
-        /// How often an idle resource is validated. Default: 2 min.
-        validate_every,
-        /// When a `create` counts as stuck. Default: 30 s.
-        create_timeout,
-        /// When a `validate`, `reset` or `destroy` counts as stuck. Default: 5 s.
-        hook_timeout,
-        /// A loan this old is reported, once. Default: 60 s.
-        warn_leak_after,
-    }
+    crate::option_table!(setters);
 
     /// Checks, on the pool's thread, a resource that is suspect or has been unused for a while.
     pub fn validate<E: Into<BoxError>>(

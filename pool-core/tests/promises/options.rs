@@ -152,9 +152,20 @@ fn per_call_values_are_checked_too() {
 }
 
 #[test]
-fn the_manual_lists_every_option() {
+fn the_manual_lists_every_option_stat_and_event() {
     let manual = include_str!("../../../docs/options.md");
     for name in Options::names(Dialect::Rust) {
         assert!(manual.contains(&format!("| `{name}` |")), "{name}");
+    }
+    let lists = |heading: &str, name: &str| {
+        let section = manual.split("\n## ").find(|it| it.starts_with(heading)).unwrap();
+        let mut first_cells = section.lines().filter_map(|line| line.split('|').nth(1));
+        first_cells.any(|cell| cell.contains(&format!("`{name}`")))
+    };
+    for stat in millpond::tables::STATS {
+        assert!(lists("Stats", stat.name), "{}", stat.name);
+    }
+    for kind in millpond::tables::EVENT_KINDS {
+        assert!(lists("Events", kind.name), "{}", kind.name);
     }
 }

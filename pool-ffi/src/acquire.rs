@@ -1,12 +1,11 @@
-//! The ways to borrow that give their answer at once or block for it.
+//! Borrowing, with or without blocking. `request.rs` has the form for event loops.
 
-use crate::hooks::Hooks;
+use crate::call_options::{CallOptions, millpond_acquire_options, site_if_valid};
+use crate::error::{Failure, NOT_READY, boundary, millpond_error, required};
+use crate::handle::{CountedHandle, millpond_pool};
+use crate::hooks::CFactory;
 use crate::lease::millpond_lease;
-use crate::pool::{Held, millpond_pool};
-use crate::status::{
-    Failure, MILLPOND_NOT_READY, MILLPOND_OK, boundary, millpond_error, millpond_status, required,
-};
-use crate::terms::{Terms, millpond_acquire_options, plain_site};
+use crate::status::{MILLPOND_OK, millpond_status};
 use millpond::engine::Site;
 use millpond::{Acquire, Global, Lease};
 use std::ffi::c_char;
@@ -15,7 +14,8 @@ use std::ptr;
 
 type LeaseOut<'a> = Option<&'a mut MaybeUninit<millpond_lease>>;
 
-/// The thread's last resource, if it is free: the path with no lock, allocation or shared count.
+/// The fast path: takes the resource that this thread last returned, if it is still free, and says
+/// whether it did. It uses no lock, allocation or shared count.
 ///
 /// # Safety
 /// `pool` is null or a valid handle.
@@ -27,19 +27,21 @@ unsafe fn claim(pool: *const millpond_pool, lease: &mut LeaseOut<'_>, site: Site
     claimed.map(|claimed| lease.write(claimed.into())).is_some()
 }
 
+/// The slow path: calls `ask` on the pool, and writes out the lease or the error.
+///
 /// # Safety
 /// `pool` is null or a valid handle.
 #[inline(never)]
-unsafe fn lend(
+unsafe fn acquire_slowly(
     pool: *mut millpond_pool,
     lease: LeaseOut<'_>,
     error: Option<&mut millpond_error>,
-    ask: impl FnOnce(&Global<Hooks>) -> Result<Lease<Hooks>, Failure>,
+    ask: impl FnOnce(&Global<CFactory>) -> Result<Lease<CFactory>, Failure>,
 ) -> millpond_status {
     boundary(error, || {
         let lease = required(lease, "lease")?.write(millpond_lease::NONE);
         // SAFETY: as the caller promises.
-        let pool = unsafe { Held::new(pool) }?;
+        let pool = unsafe { CountedHandle::new(pool) }?;
         *lease = ask(pool.current())?.into();
         Ok(())
     })
@@ -72,7 +74,7 @@ pub unsafe extern "C" fn millpond_acquire_at(
         if claim(pool, &mut lease, site) {
             return MILLPOND_OK;
         }
-        lend(pool, lease, error, move |pool| Ok(pool.acquire_with(Acquire::at(site))?))
+        acquire_slowly(pool, lease, error, move |pool| Ok(pool.acquire_with(Acquire::at(site))?))
     }
 }
 
@@ -86,14 +88,14 @@ pub unsafe extern "C" fn millpond_acquire_with(
 ) -> millpond_status {
     // SAFETY: the header's contract.
     unsafe {
-        if let Some(site) = plain_site(options)
+        if let Some(site) = site_if_valid(options)
             && claim(pool, &mut lease, site)
         {
             return MILLPOND_OK;
         }
-        lend(pool, lease, error, move |pool| {
-            let terms = Terms::read(options)?;
-            pool.acquire_with(terms.acquire()).map_err(|error| terms.blame(error))
+        acquire_slowly(pool, lease, error, move |pool| {
+            let options = CallOptions::read(options)?;
+            pool.acquire_with(options.acquire()).map_err(|error| options.report(error))
         })
     }
 }
@@ -125,11 +127,8 @@ pub unsafe extern "C" fn millpond_try_acquire_at(
         if claim(pool, &mut lease, site) {
             return MILLPOND_OK;
         }
-        lend(pool, lease, error, move |pool| {
+        acquire_slowly(pool, lease, error, move |pool| {
             pool.try_acquire_with(Acquire::at(site))?.ok_or(NOT_READY)
         })
     }
 }
-
-pub(crate) const NOT_READY: Failure =
-    Failure::Plain(MILLPOND_NOT_READY, "no resource is ready yet");

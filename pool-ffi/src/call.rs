@@ -1,65 +1,17 @@
 //! One run of a hook: its deadline going in, and its error coming out.
 
+use crate::error::HookError;
+use crate::numbers::NO_LIMIT;
+use crate::pointer::{OwnedPointer, UserPointer, millpond_free_fn};
 use crate::status::{MILLPOND_HOOK_FAILED, MILLPOND_OK, millpond_status};
 use crate::text;
-use millpond::{Call, Cause};
+use millpond::Call;
 use std::ffi::{c_char, c_void};
-
-/// Frees `pointer`, on any thread.
-pub type millpond_free_fn = Option<unsafe extern "C-unwind" fn(pointer: *mut c_void)>;
-
-/// A pointer of the caller's, which the header lets any thread use.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Opaque(pub *mut c_void);
-
-// SAFETY: it is never read, only passed back to callbacks, which the header says run on any thread.
-unsafe impl Send for Opaque {}
-// SAFETY: as above.
-unsafe impl Sync for Opaque {}
-
-/// A pointer that C has handed over.
-#[derive(Debug)]
-pub(crate) struct Owned {
-    pub pointer: Opaque,
-    pub free: millpond_free_fn,
-}
-
-impl Drop for Owned {
-    fn drop(&mut self) {
-        // Not `C-unwind`, so that a throw aborts here instead of skipping the pool's own work.
-        extern "C" fn release(owned: &Owned) {
-            if let Some(free) = owned.free {
-                // SAFETY: the header's contract; an `Owned` is dropped once.
-                unsafe { free(owned.pointer.0) };
-            }
-        }
-        release(self);
-    }
-}
-
-#[derive(Debug, Default, thiserror::Error)]
-#[error("{}", if text.is_empty() { format!("status {status}") } else { text.clone() })]
-pub(crate) struct HookError {
-    pub status: millpond_status,
-    pub text: String,
-    pub payload: Option<Owned>,
-}
-
-impl HookError {
-    #[cold]
-    fn with(status: millpond_status, details: Option<Box<Self>>) -> Self {
-        Self { status, ..*details.unwrap_or_default() }
-    }
-
-    pub fn within(cause: Option<&Cause>) -> Option<&Self> {
-        cause?.downcast_ref()
-    }
-}
 
 /// One run of a hook. It gives the hook's deadline, and takes its error.
 pub struct millpond_call<'a> {
     call: Option<&'a Call>,
-    /// Boxed, so that a hook which succeeds moves only two words.
+    /// It is boxed to keep this struct at two words, since most hooks succeed.
     error: Option<Box<HookError>>,
 }
 
@@ -107,7 +59,7 @@ impl<'a> millpond_call<'a> {
 pub extern "C" fn millpond_call_remaining_ms(call: Option<&millpond_call>) -> i64 {
     let Some(call) = call else { return 0 };
     let left = call.call.and_then(Call::remaining);
-    left.map_or(crate::options::NO_LIMIT, |left| left.as_nanos().div_ceil(1_000_000) as i64)
+    left.map_or(NO_LIMIT, |left| left.as_nanos().div_ceil(1_000_000) as i64)
 }
 
 /// Says why this hook failed, and returns `MILLPOND_HOOK_FAILED` for the hook to return. A hook that
@@ -130,7 +82,7 @@ pub unsafe extern "C" fn millpond_call_fail_with(
     payload: *mut c_void,
     free_payload: millpond_free_fn,
 ) -> millpond_status {
-    let payload = Owned { pointer: Opaque(payload), free: free_payload };
+    let payload = OwnedPointer { pointer: UserPointer(payload), free: free_payload };
     // SAFETY: the header's contract. The text is copied first, as it may be in an earlier payload.
     let status = unsafe { millpond_call_fail(call.as_deref_mut(), text) };
     if let Some(call) = call {

@@ -1,13 +1,14 @@
 //! A pool's hooks and options, gathered before it is made.
 
-use crate::call::{Opaque, Owned, millpond_free_fn};
+use crate::error::{boundary, required};
 use crate::event::millpond_event_fn;
+use crate::handle::millpond_pool;
 use crate::hooks::{
-    Callbacks, Hooks, millpond_action_fn, millpond_check_fn, millpond_create_fn,
+    CFactory, Callbacks, millpond_action_fn, millpond_check_fn, millpond_create_fn,
     millpond_is_broken_fn,
 };
-use crate::pool::millpond_pool;
-use crate::status::{boundary, millpond_status, required};
+use crate::pointer::{OwnedPointer, UserPointer, millpond_free_fn};
+use crate::status::millpond_status;
 use millpond::engine::{Dialect, Options};
 use millpond::{Error, Pool};
 use std::collections::BTreeMap;
@@ -17,15 +18,19 @@ use std::sync::{Arc, Mutex, PoisonError};
 /// Hooks and options, from which any number of pools can be made.
 pub struct millpond_config {
     callbacks: Callbacks,
-    user: Opaque,
-    finalizer: Arc<Mutex<Owned>>,
+    user: UserPointer,
+    finalizer: Arc<Mutex<OwnedPointer>>,
     options: Options,
     /// The options whose last value was refused, since C lets a setter's status be ignored.
     refused: BTreeMap<&'static str, Error>,
 }
 
 impl millpond_config {
-    pub(crate) fn build(&self, handle: Option<Arc<millpond_pool>>) -> Result<Pool<Hooks>, Error> {
+    /// Makes a pool. `handle` is the one that it will go behind, unless that is the singleton's.
+    pub(crate) fn build(
+        &self,
+        handle: Option<Arc<millpond_pool>>,
+    ) -> Result<Pool<CFactory>, Error> {
         if self.callbacks.create.is_none() {
             return Err(Dialect::C.bad_hook("create", None));
         }
@@ -35,8 +40,10 @@ impl millpond_config {
         if let Some(error) = self.refused.values().next() {
             return Err(error.clone());
         }
-        let (callbacks, user, finalizer) = (self.callbacks, self.user, self.finalizer.clone());
-        Hooks { callbacks, user, _handle: handle, _finalizer: Some(finalizer) }
+        let mut kept_alive: Vec<Arc<dyn Send + Sync>> = Vec::new();
+        kept_alive.extend(handle.map(|handle| handle as _));
+        kept_alive.push(self.finalizer.clone());
+        CFactory { callbacks: self.callbacks, user: self.user, _kept_alive: kept_alive }
             .into_pool(self.options.clone())
     }
 }
@@ -75,8 +82,8 @@ pub extern "C" fn millpond_config_new(
 ) -> Box<millpond_config> {
     Box::new(millpond_config {
         callbacks: Callbacks { create, destroy, ..Callbacks::default() },
-        user: Opaque(user),
-        finalizer: Arc::new(Mutex::new(Owned { pointer: Opaque(user), free: None })),
+        user: UserPointer(user),
+        finalizer: Arc::new(Mutex::new(OwnedPointer { pointer: UserPointer(user), free: None })),
         options: Options::new(Dialect::C),
         refused: BTreeMap::new(),
     })

@@ -1,8 +1,9 @@
 //! Tells C what happened, or stderr if nobody listens.
 
-use crate::call::{HookError, Opaque, millpond_free_fn};
-use crate::stats::millis;
-use crate::text::Lent;
+use crate::error::HookError;
+use crate::numbers::millis;
+use crate::pointer::{UserPointer, millpond_free_fn};
+use crate::text::CText;
 use millpond::Event;
 use millpond::tables::EVENT_KINDS;
 use std::ffi::{c_char, c_void};
@@ -45,26 +46,26 @@ pub type millpond_event_fn =
 
 pub(crate) fn listener(
     on_event: millpond_event_fn,
-    user: Opaque,
+    user: UserPointer,
     pool_name: &str,
 ) -> impl Fn(&Event) + use<> {
-    let pool_name = Lent::new(pool_name);
+    let pool_name = CText::new(pool_name);
     move |event| match on_event {
         // SAFETY: the header's contract.
-        Some(tell) => show(event, &pool_name, |event| unsafe { tell({ user }.0, event) }),
+        Some(callback) => show(event, &pool_name, |event| unsafe { callback({ user }.0, event) }),
         None if event.is_warning => warn(event),
         None => {}
     }
 }
 
-/// One `write`, and not Rust's stderr, whose lock a forked child could inherit held.
+/// Writes one line to stderr. It avoids Rust's `stderr`, whose lock a forked child could find held.
 fn warn(event: &Event) {
     let line = format!("millpond: {event}\n");
     // SAFETY: the buffer is valid for its length.
     unsafe { libc::write(2, line.as_ptr().cast(), line.len() as _) };
 }
 
-fn show(event: &Event, pool_name: &Lent, tell: impl FnOnce(&millpond_event)) {
+fn show(event: &Event, pool_name: &CText, callback: impl FnOnce(&millpond_event)) {
     let kind = EVENT_KINDS.iter().position(|row| row.name == event.kind.name());
     let details = event.kind.details();
     let reason = details.reason.map(|reason| reason.name());
@@ -74,9 +75,9 @@ fn show(event: &Event, pool_name: &Lent, tell: impl FnOnce(&millpond_event)) {
     let failure = HookError::within(event.cause.as_ref());
     let cause = failure.map(|failure| &*failure.text);
     let [kind_name, message, reason, hook, site, cause] =
-        [Some(event.kind.name()), Some(&*event.message), reason, hook, site, cause].map(Lent::new);
+        [Some(event.kind.name()), Some(&*event.message), reason, hook, site, cause].map(CText::new);
     let payload = failure.and_then(|failure| failure.payload.as_ref());
-    tell(&millpond_event {
+    callback(&millpond_event {
         kind: kind.expect("the table has every kind") as millpond_event_kind,
         is_warning: event.is_warning,
         kind_name: kind_name.as_ptr(),

@@ -1,10 +1,9 @@
 //! The process-wide singleton.
 
 use crate::config::millpond_config;
-use crate::pool::millpond_pool;
-use crate::status::{boundary, millpond_error, millpond_status, required};
-
-pub(crate) static SINGLETON: millpond_pool = millpond_pool::new();
+use crate::error::{boundary, millpond_error, required};
+use crate::handle::{SINGLETON, millpond_pool};
+use crate::status::millpond_status;
 
 /// The singleton's handle, for any function that takes a pool. It is never NULL, never changes, and
 /// follows `millpond_global_replace`. Until it is configured, calls give `MILLPOND_CONFIG_ERROR`.

@@ -1,18 +1,19 @@
 //! C's callbacks, as the factory and hooks of a threaded pool.
 //!
-//! They are `C-unwind` and run under `catch_unwind`, which makes a C++ throw a clear abort. Through
-//! plain `C` it would skip Rust's drops and lose a slot.
+//! The callbacks are declared `C-unwind` and run under `catch_unwind`, so a C++ throw ends in a clear
+//! abort. If they were declared `C`, a throw would skip Rust's drops and lose a slot.
 
-use crate::call::{HookError, Opaque, Owned, millpond_call};
+use crate::call::millpond_call;
+use crate::error::HookError;
 use crate::event::{self, millpond_event_fn};
-use crate::pool::millpond_pool;
+use crate::pointer::UserPointer;
 use crate::status::{
     MILLPOND_OK, MILLPOND_RESET_DEFERRED, MILLPOND_RESET_PENDING, millpond_status,
 };
 use millpond::engine::Options;
 use millpond::{Builder, Call, Error, Factory, Pool, Reset};
 use std::ffi::c_void;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 /// Makes one resource, on a thread of the pool's, and stores it in `*resource`. Any value will do,
 /// NULL too. After a failure the pool destroys nothing, so clean up before you return.
@@ -62,60 +63,67 @@ pub(crate) struct Callbacks {
 
 /// The factory of every C pool. The pool keeps it for as long as any hook can run.
 #[derive(Default)]
-pub(crate) struct Hooks {
+pub(crate) struct CFactory {
     pub callbacks: Callbacks,
-    pub user: Opaque,
-    /// Lets a hook that runs after `millpond_pool_free` still call its pool.
-    pub _handle: Option<Arc<millpond_pool>>,
-    pub _finalizer: Option<Arc<Mutex<Owned>>>,
+    pub user: UserPointer,
+    /// What must last until the last hook has returned: the finalizer of `user`, and the pool's
+    /// handle, which a hook may use even after `millpond_pool_free`.
+    pub _kept_alive: Vec<Arc<dyn Send + Sync>>,
 }
 
-impl Hooks {
+impl CFactory {
     pub fn into_pool(self, options: Options) -> Result<Pool<Self>, Error> {
         let (callbacks, user) = (self.callbacks, self.user);
         let on_event = event::listener(callbacks.on_event, user, options.name());
         let mut builder = Builder::with_options(self, options).on_event(on_event);
         if callbacks.validate.is_some() {
-            builder = builder.validate(move |it, call| check(callbacks.validate, user, *it, call));
+            builder =
+                builder.validate(move |it, call| run_check(callbacks.validate, user, *it, call));
         }
         if callbacks.finish_reset.is_some() {
             builder = builder.reset_in_two_steps(
-                move |it, call| advance(callbacks.reset, user, *it, call),
-                move |it, call| advance(callbacks.finish_reset, user, *it, call),
+                move |it, call| run_reset_step(callbacks.reset, user, *it, call),
+                move |it, call| run_reset_step(callbacks.finish_reset, user, *it, call),
             );
         } else if callbacks.reset.is_some() {
-            builder = builder.reset(move |it, call| check(callbacks.reset, user, *it, call));
+            builder = builder.reset(move |it, call| run_check(callbacks.reset, user, *it, call));
         }
         if callbacks.is_broken.is_some() {
-            builder = builder.try_is_broken(move |it| Ok(inspect(callbacks.is_broken, user, *it)?));
+            builder =
+                builder.try_is_broken(move |it| Ok(run_is_broken(callbacks.is_broken, user, *it)?));
         }
         if callbacks.abort.is_some() {
-            builder =
-                builder.abort(move |&it| move |call: &_| act(callbacks.abort, user, it, call));
+            builder = builder
+                .abort(move |&it| move |call: &_| run_action(callbacks.abort, user, it, call));
         }
         builder.build()
     }
 }
 
-impl Factory for Hooks {
-    type Resource = Opaque;
+impl Factory for CFactory {
+    type Resource = UserPointer;
     type Error = HookError;
 
-    fn create(&self, call: &Call) -> Result<Opaque, HookError> {
+    fn create(&self, call: &Call) -> Result<UserPointer, HookError> {
         let create = self.callbacks.create.expect("only a closed pool has no create");
         let mut resource = std::ptr::null_mut();
         // SAFETY: the header's contract.
         millpond_call::check(call, |call| unsafe { create(self.user.0, call, &mut resource) })?;
-        Ok(Opaque(resource))
+        Ok(UserPointer(resource))
     }
 
-    fn destroy(&self, resource: Opaque, call: &Call) -> Result<(), HookError> {
-        act(self.callbacks.destroy, self.user, resource, call)
+    fn destroy(&self, resource: UserPointer, call: &Call) -> Result<(), HookError> {
+        run_action(self.callbacks.destroy, self.user, resource, call)
     }
 }
 
 #[inline]
-fn check(hook: millpond_check_fn, user: Opaque, it: Opaque, call: &Call) -> Result<(), HookError> {
+fn run_check(
+    hook: millpond_check_fn,
+    user: UserPointer,
+    it: UserPointer,
+    call: &Call,
+) -> Result<(), HookError> {
     let Some(hook) = hook else { return Ok(()) };
     // SAFETY: the header's contract.
     millpond_call::check(call, |call| unsafe { hook(user.0, call, it.0) })
@@ -123,10 +131,10 @@ fn check(hook: millpond_check_fn, user: Opaque, it: Opaque, call: &Call) -> Resu
 
 /// Runs either step of a reset that has two.
 #[inline]
-fn advance(
+fn run_reset_step(
     hook: millpond_check_fn,
-    user: Opaque,
-    it: Opaque,
+    user: UserPointer,
+    it: UserPointer,
     call: &Call,
 ) -> Result<Reset, HookError> {
     let (Some(hook), mut progress) = (hook, Reset::Done) else { return Ok(Reset::Done) };
@@ -143,13 +151,22 @@ fn advance(
 }
 
 #[inline]
-fn inspect(hook: millpond_is_broken_fn, user: Opaque, it: Opaque) -> Result<bool, HookError> {
+fn run_is_broken(
+    hook: millpond_is_broken_fn,
+    user: UserPointer,
+    it: UserPointer,
+) -> Result<bool, HookError> {
     let Some(hook) = hook else { return Ok(false) };
     // SAFETY: the header's contract.
     millpond_call::run(None, |call| unsafe { hook(user.0, call, it.0) })
 }
 
-fn act(hook: millpond_action_fn, user: Opaque, it: Opaque, call: &Call) -> Result<(), HookError> {
+fn run_action(
+    hook: millpond_action_fn,
+    user: UserPointer,
+    it: UserPointer,
+    call: &Call,
+) -> Result<(), HookError> {
     let Some(hook) = hook else { return Ok(()) };
     // SAFETY: the header's contract.
     millpond_call::run(Some(call), |call| unsafe { hook(user.0, call, it.0) })

@@ -1,9 +1,10 @@
 //! A loan as plain data, and the ways in which it ends.
 
-use crate::hooks::Hooks;
+use crate::error::{boundary, millpond_error, required};
+use crate::hooks::CFactory;
 use crate::status::{
     MILLPOND_CONFIG_ERROR, MILLPOND_INTERNAL_ERROR, MILLPOND_NULL_ARGUMENT, MILLPOND_OK,
-    MILLPOND_STALE_LEASE, boundary, millpond_error, millpond_status, required,
+    MILLPOND_STALE_LEASE, millpond_status,
 };
 use millpond::engine::Loan;
 use millpond::{Ending, Error, Lease};
@@ -20,35 +21,36 @@ pub struct millpond_lease {
     /// What `create` made. Ending the lease sets it to NULL, in that copy only.
     pub resource: *mut c_void,
     /// The library's own.
-    // The slot, its generation, a seal over both, and two words for later versions.
+    // It holds the slot, its generation, a checksum of those, and two words for later versions.
     pub reserved: [u64; 5],
 }
 
-/// Makes it all but certain that a lease of stray bytes is stale, rather than followed.
-const SEAL: u64 = u64::from_le_bytes(*b"millpond");
+/// Goes into the checksum, so that a zeroed or uninitialised lease is all but certain to fail it. Such
+/// a lease counts as stale, and its slot pointer is not followed.
+const CHECKSUM_KEY: u64 = u64::from_le_bytes(*b"millpond");
 
 impl millpond_lease {
     pub(crate) const NONE: Self = Self { resource: ptr::null_mut(), reserved: [0; 5] };
 
     #[inline]
-    fn loan([slot, generation, seal, ..]: [u64; 5]) -> Option<Loan> {
-        if slot ^ generation ^ seal != SEAL {
+    fn loan([slot, generation, checksum, ..]: [u64; 5]) -> Option<Loan> {
+        if slot ^ generation ^ checksum != CHECKSUM_KEY {
             return None;
         }
-        // SAFETY: the seal shows that these words came from `Loan::into_raw`.
+        // SAFETY: the checksum shows that these words came from `Loan::into_raw`.
         unsafe { Loan::from_raw(ptr::with_exposed_provenance(slot as usize), generation) }
     }
 }
 
-impl From<Lease<Hooks>> for millpond_lease {
-    // Out of line it returns through the stack, and copying that out stalls on store forwarding.
+impl From<Lease<CFactory>> for millpond_lease {
+    // If this is not inlined its result goes through the stack, and the copy from there stalls the CPU.
     #[inline(always)]
-    fn from(mut lease: Lease<Hooks>) -> Self {
-        // It is inherited only if a hook has just forked, and is then stale from the start.
+    fn from(mut lease: Lease<CFactory>) -> Self {
+        // A new lease lacks its resource only if a hook has just forked. It is then stale from the start.
         let resource = lease.resource().map_or(ptr::null_mut(), |resource| resource.0);
         let (slot, generation) = lease.into_raw().into_raw();
         let slot = slot.expose_provenance() as u64;
-        let reserved = [slot, generation, slot ^ generation ^ SEAL, 0, 0];
+        let reserved = [slot, generation, slot ^ generation ^ CHECKSUM_KEY, 0, 0];
         Self { resource, reserved }
     }
 }
@@ -71,13 +73,14 @@ unsafe fn end(lease: *mut millpond_lease, ending: Ending) -> millpond_status {
     if lease.is_null() {
         return MILLPOND_NULL_ARGUMENT;
     }
-    // SAFETY: as the caller promises. Atomic, so that two threads may race to release one struct.
+    // SAFETY: as the caller promises. The store is atomic because two threads may race to release
+    // one struct.
     let (reserved, resource) =
         unsafe { ((*lease).reserved, AtomicPtr::from_ptr(&raw mut (*lease).resource)) };
     let Some(loan) = millpond_lease::loan(reserved) else { return MILLPOND_STALE_LEASE };
     resource.store(ptr::null_mut(), Relaxed);
-    // SAFETY: every loan that C has is from a pool of `Hooks`.
-    match catch_unwind(AssertUnwindSafe(|| unsafe { Lease::<Hooks>::end_raw(loan, ending) })) {
+    // SAFETY: every loan that C has is from a pool of `CFactory`.
+    match catch_unwind(AssertUnwindSafe(|| unsafe { Lease::<CFactory>::end_raw(loan, ending) })) {
         Ok(true) => MILLPOND_OK,
         Ok(false) => MILLPOND_STALE_LEASE,
         Err(_) => MILLPOND_INTERNAL_ERROR,

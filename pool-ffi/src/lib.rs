@@ -1,5 +1,8 @@
 //! libmillpond: the threaded pool behind a C ABI. The doc comments of the exported items are the text
-//! of `include/millpond.h`, in the order of the modules below.
+//! of `include/millpond.h`, in the order of the modules below. The blank lines between the modules
+//! stop rustfmt from sorting them.
+//!
+//! To follow a loan, read `config.rs`, `pool.rs`, `acquire.rs` and `lease.rs`.
 //!
 //! C promises that each pointer is null, or is valid as the header describes it. That is what makes
 //! `Option<&T>` a sound parameter, and what "the header's contract" means in a safety note.
@@ -7,6 +10,8 @@
 #![allow(non_camel_case_types)]
 
 mod status;
+
+mod error;
 
 mod config;
 
@@ -18,15 +23,17 @@ mod hooks;
 
 mod pool;
 
+mod handle;
+
 mod global;
 
-mod terms;
+mod call_options;
 
 mod acquire;
 
 mod lease;
 
-mod bell;
+mod notifier;
 
 mod request;
 
@@ -37,6 +44,10 @@ mod event;
 mod postgres;
 
 mod session;
+
+mod numbers;
+
+mod pointer;
 
 mod text;
 

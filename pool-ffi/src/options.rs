@@ -2,15 +2,12 @@
 //! `make generate` declares the setters in the header.
 
 use crate::config::{millpond_config, set_option};
+use crate::numbers::number;
 use crate::status::millpond_status;
 use crate::text;
+use millpond::Error;
 use millpond::engine::{Dialect, Options, Value};
-use millpond::{Error, Timeout};
 use std::ffi::c_char;
-
-// millpond.h.in defines these two, in the words of <stdint.h>.
-pub(crate) const NO_LIMIT: i64 = i64::MAX;
-pub(crate) const DEFAULT_TIMEOUT: i64 = i64::MIN;
 
 /// Which idle resource is lent next.
 pub type millpond_idle_order = i32;
@@ -19,17 +16,6 @@ pub type millpond_idle_order = i32;
 pub const MILLPOND_IDLE_RECENT: millpond_idle_order = 0;
 /// Lend the resource that has been idle longest, so that use is spread evenly.
 pub const MILLPOND_IDLE_FIFO: millpond_idle_order = 1;
-
-#[inline]
-pub(crate) fn number(value: i64) -> Value<'static> {
-    if value == NO_LIMIT { Value::Null } else { Value::Int(value.into()) }
-}
-
-/// The timeout of one call.
-#[inline]
-pub(crate) fn timeout(ms: i64) -> Result<Timeout, Error> {
-    if ms == DEFAULT_TIMEOUT { Ok(Timeout::Default) } else { Dialect::C.timeout(number(ms)) }
-}
 
 fn set_number(options: &mut Options, name: &str, value: i64) -> Result<(), Error> {
     options.set(name, number(value))

@@ -1,63 +1,16 @@
-//! The pool's handle, and what is done to a pool as a whole.
+//! Making, operating, closing and freeing a pool.
 
+use crate::call_options::{CallOptions, millpond_acquire_options};
 use crate::config::millpond_config;
-use crate::global::SINGLETON;
-use crate::hooks::Hooks;
-use crate::options::{DEFAULT_TIMEOUT, timeout};
-use crate::status::{Failure, boundary, millpond_error, millpond_status, required};
-use crate::terms::{Terms, millpond_acquire_options};
+use crate::error::{Failure, boundary, millpond_error, required};
+use crate::handle::{CountedHandle, SINGLETON, millpond_pool, resolve};
+use crate::hooks::CFactory;
+use crate::numbers::{DEFAULT_TIMEOUT, number, timeout};
+use crate::status::millpond_status;
 use millpond::engine::{Dialect, Options, Value};
-use millpond::{Global, Pool};
 use std::mem::MaybeUninit;
-use std::ptr::{self, NonNull};
+use std::ptr;
 use std::sync::Arc;
-
-/// A pool, or the singleton's permanent handle.
-// Every handle but the singleton's is in an `Arc`, counted by its owner, its pool's hooks and each
-// wait. The alignment keeps that count off the cache line that the fast path reads. Being a `Global`
-// lets a handle give up its pool while those still use it.
-pub struct millpond_pool {
-    pub(crate) current: Global<Hooks>,
-    _alignment: CacheLine,
-}
-
-#[repr(align(64))]
-struct CacheLine;
-
-impl millpond_pool {
-    pub(crate) const fn new() -> Self {
-        Self { current: Global::speaking(Dialect::C), _alignment: CacheLine }
-    }
-}
-
-/// Keeps a handle valid through a wait, during which its owner may free it.
-pub(crate) struct Held(Option<Arc<millpond_pool>>);
-
-impl Held {
-    /// # Safety
-    /// `pool` is null or a valid handle.
-    pub unsafe fn new(pool: *mut millpond_pool) -> Result<Self, Failure> {
-        let pool = required(NonNull::new(pool), "pool")?.as_ptr().cast_const();
-        // SAFETY: any handle but the singleton's came from `Arc::into_raw`.
-        Ok(Self((!ptr::eq(pool, &SINGLETON)).then(|| unsafe {
-            Arc::increment_strong_count(pool);
-            Arc::from_raw(pool)
-        })))
-    }
-
-    pub fn current(&self) -> &Global<Hooks> {
-        &self.0.as_deref().unwrap_or(&SINGLETON).current
-    }
-}
-
-/// The pool behind a handle, which may be freed once this has returned.
-///
-/// # Safety
-/// `pool` is null or a valid handle.
-pub(crate) unsafe fn resolve(pool: *const millpond_pool) -> Result<Pool<Hooks>, Failure> {
-    // SAFETY: as the caller promises.
-    Ok(required(unsafe { pool.as_ref() }, "pool")?.current.pool()?)
-}
 
 /// Makes a pool, which starts nothing until it is used. On failure `*pool` is NULL.
 #[unsafe(no_mangle)]
@@ -99,18 +52,20 @@ pub unsafe extern "C" fn millpond_pool_free_within(
         // SAFETY: the header's contract.
         let closing = unsafe { resolve(pool) }?;
         let timeout = timeout(timeout_ms)?;
-        // A closed pool without hooks takes its place, so that `user` can be finalized.
+        // The handle may outlive this call. It is given a closed pool without hooks, so that the real
+        // pool can be dropped and `user` finalized.
         let mut options = Options::new(Dialect::C);
         options.set("name", Value::Text(closing.name()))?;
-        let husk = Hooks::default().into_pool(options)?;
-        husk.close();
+        let placeholder = CFactory::default().into_pool(options)?;
+        placeholder.close();
         if ptr::eq(pool, &SINGLETON) {
-            // Swapped first: once it is closed, another thread may configure its successor.
-            SINGLETON.current.replace(husk).inspect(|old| old.close_without_leases(timeout));
+            // The swap comes first, because another thread may configure a new singleton as soon as
+            // the old one is closed.
+            SINGLETON.current.replace(placeholder).inspect(|old| old.close_without_leases(timeout));
         } else {
             closing.close_without_leases(timeout);
-            // SAFETY: the owner's count, from `millpond_pool_new`.
-            unsafe { Arc::from_raw(pool) }.current.replace(husk);
+            // SAFETY: this takes back the count that `millpond_pool_new` gave to the owner.
+            unsafe { Arc::from_raw(pool) }.current.replace(placeholder);
         }
         Ok(())
     })
@@ -126,8 +81,8 @@ pub unsafe extern "C" fn millpond_pool_open(
 ) -> millpond_status {
     boundary(error, || {
         // SAFETY: the header's contract.
-        let (pool, terms) = unsafe { (Held::new(pool)?, Terms::read(options)?) };
-        pool.current().open_within(terms.timeout).map_err(|error| terms.blame(error))
+        let (pool, options) = unsafe { (CountedHandle::new(pool)?, CallOptions::read(options)?) };
+        pool.current().open_within(options.timeout).map_err(|error| options.report(error))
     })
 }
 
@@ -157,9 +112,9 @@ pub unsafe extern "C" fn millpond_pool_resize_between(
     })
 }
 
-/// Has the engine judge the value as C gave it, since a negative one is no `usize`.
+/// Checks a size before converting it, so that the error for a negative one shows what C gave.
 fn size(name: &str, value: i64) -> Result<usize, Failure> {
-    Options::new(Dialect::C).set(name, crate::options::number(value))?;
+    Options::new(Dialect::C).set(name, number(value))?;
     Ok(value as usize)
 }
 

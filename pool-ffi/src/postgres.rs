@@ -1,8 +1,9 @@
 //! What the PostgreSQL sessions of one pool share, and how each begins.
 
 use crate::call::millpond_call;
+use crate::error::required;
 use crate::session::{millpond_session, within_hook};
-use crate::status::{millpond_status, required};
+use crate::status::millpond_status;
 use crate::text;
 use millpond_sql::{Config, Postgres, PostgresClient, Session, Setup, Siblings, Transaction};
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -57,7 +58,7 @@ pub unsafe extern "C" fn millpond_postgres_open(
         let mut client = PostgresClient { announced_pid: backend_pid.into(), ..Default::default() };
         for name in Postgres::ANNOUNCED {
             // SAFETY: the header's contract. The value is copied before the next call.
-            let value = unsafe { text::borrow(setting(context, text::Lent::new(name).as_ptr())) };
+            let value = unsafe { text::borrow(setting(context, text::CText::new(name).as_ptr())) };
             if let Some(value) = value {
                 client.announced.push((name.into(), utf8(value, name)?));
             }

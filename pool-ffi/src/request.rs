@@ -1,15 +1,13 @@
 //! The acquire for event loops: the pool's own future, polled by C.
 
-use crate::acquire::NOT_READY;
-use crate::bell::{Bell, lock, millpond_notify_fn};
-use crate::call::Opaque;
-use crate::hooks::Hooks;
+use crate::call_options::{CallOptions, millpond_acquire_options};
+use crate::error::{Failure, NOT_READY, boundary, millpond_error, required};
+use crate::handle::{CountedHandle, millpond_pool};
+use crate::hooks::CFactory;
 use crate::lease::millpond_lease;
-use crate::pool::{Held, millpond_pool};
-use crate::status::{
-    Failure, MILLPOND_NOT_READY, boundary, millpond_error, millpond_status, required,
-};
-use crate::terms::{Terms, millpond_acquire_options};
+use crate::notifier::{Notifier, lock, millpond_notify_fn};
+use crate::pointer::UserPointer;
+use crate::status::{MILLPOND_NOT_READY, millpond_status};
 use millpond::{Error, Lease};
 use std::ffi::c_void;
 use std::mem::{MaybeUninit, replace};
@@ -18,19 +16,20 @@ use std::ptr::{self, NonNull};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-type Acquiring = Pin<Box<dyn Future<Output = Result<Lease<Hooks>, Error>> + Send>>;
+type Acquiring = Pin<Box<dyn Future<Output = Result<Lease<CFactory>, Error>> + Send>>;
 
 /// An acquire that is under way.
 pub struct millpond_request {
     stage: Mutex<Stage>,
-    terms: Terms,
-    bell: Arc<Bell>,
+    options: CallOptions,
+    notifier: Arc<Notifier>,
 }
 
 enum Stage {
     Waiting(Acquiring),
-    /// A poll has the future, so that the hooks which it runs are under no lock. A poll that is turned
-    /// away meanwhile may have been the answer to a `notify`, and so is owed another.
+    /// A poll has taken the future out, so that the hooks which it runs are under no lock. A second poll
+    /// meanwhile gets `MILLPOND_NOT_READY`. It may have been answering a `notify`, so it sets
+    /// `owes_notify`, and the first poll then notifies again.
     Polling {
         owes_notify: bool,
     },
@@ -41,9 +40,9 @@ enum Stage {
 impl millpond_request {
     fn poll(&self, lease: &mut MaybeUninit<millpond_lease>) -> Result<(), Failure> {
         let mut acquiring = self.begin_poll()?;
-        // Only now, since it may hold the lease that a finished request has already given.
+        // `lease` is not cleared earlier, since it may hold what a finished request has already given.
         let lease = lease.write(millpond_lease::NONE);
-        let waker = Waker::from(self.bell.clone());
+        let waker = Waker::from(self.notifier.clone());
         let Poll::Ready(result) = acquiring.as_mut().poll(&mut Context::from_waker(&waker)) else {
             let mut stage = lock(&self.stage);
             if let Stage::Polling { owes_notify } = *stage {
@@ -54,7 +53,7 @@ impl millpond_request {
             return Err(NOT_READY);
         };
         *lock(&self.stage) = Stage::Over;
-        *lease = result.map_err(|error| self.terms.blame(error))?.into();
+        *lease = result.map_err(|error| self.options.report(error))?.into();
         Ok(())
     }
 
@@ -88,16 +87,16 @@ pub unsafe extern "C" fn millpond_acquire_start(
         lease.as_mut().map(|lease| lease.write(millpond_lease::NONE));
         let out = required(NonNull::new(request), "request")?;
         // SAFETY: the header's contract.
-        let (pool, terms) = unsafe {
+        let (pool, options) = unsafe {
             out.write(ptr::null_mut());
-            (Held::new(pool)?, Terms::read(options)?)
+            (CountedHandle::new(pool)?, CallOptions::read(options)?)
         };
         let (lease, _) = (required(lease, "lease")?, required(notify, "notify")?);
-        let acquiring = async move { pool.current().acquire_async_with(terms.acquire()).await };
-        let bell = Bell::new(notify, Opaque(context));
+        let acquiring = async move { pool.current().acquire_async_with(options.acquire()).await };
+        let notifier = Notifier::new(notify, UserPointer(context));
         let stage = Mutex::new(Stage::Waiting(Box::pin(acquiring)));
-        let request = Arc::new(millpond_request { stage, terms, bell });
-        // Set before the poll, since from then on `notify` may use the request, or free it.
+        let request = Arc::new(millpond_request { stage, options, notifier });
+        // `*request` is set before the poll, since from then on `notify` may use the request, or free it.
         let given = Arc::into_raw(request.clone());
         // SAFETY: the header's contract.
         unsafe { out.write(given.cast_mut()) };
@@ -139,10 +138,10 @@ pub unsafe extern "C" fn millpond_request_poll(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn millpond_request_free(request: *mut millpond_request) {
     boundary(None, || {
-        // SAFETY: the caller's count, from `millpond_acquire_start`.
+        // SAFETY: this takes back the count that `millpond_acquire_start` gave to the caller.
         let request =
             unsafe { Arc::from_raw(required(NonNull::new(request), "request")?.as_ptr()) };
-        request.bell.silence();
+        request.notifier.stop();
         let _cancelled_after_unlocking = replace(&mut *lock(&request.stage), Stage::Over);
         Ok(())
     });

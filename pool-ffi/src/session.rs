@@ -1,8 +1,9 @@
 //! One database connection's session: the SQL that C must send for it, and what its errors mean.
 
 use crate::call::millpond_call;
-use crate::status::{Failure, boundary, millpond_status, required};
-use crate::text::{self, Lent};
+use crate::error::{Failure, boundary, required};
+use crate::status::millpond_status;
+use crate::text::{self, CText};
 use millpond_sql::{Session, Step, Transaction};
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
@@ -13,22 +14,22 @@ use std::mem::MaybeUninit;
 pub struct millpond_session {
     inner: Box<dyn Session>,
     /// The text of the last step, and whether its reply is wanted.
-    step: (Lent, bool),
+    step: (CText, bool),
 }
 
 impl millpond_session {
     pub(crate) fn new(session: impl Session + 'static) -> Self {
-        Self { inner: Box::new(session), step: (Lent::new(None), false) }
+        Self { inner: Box::new(session), step: (CText::new(None), false) }
     }
 
     fn advance(&mut self, reply: &str, in_transaction: bool) -> Result<(), millpond_sql::Error> {
         let mut reply = if self.step.1 { reply } else { "" };
         self.step = loop {
             match self.inner.next(std::mem::take(&mut reply))? {
-                None => break (Lent::new(None), false),
-                Some(Step::Run(sql)) => break (Lent::new(&*sql), false),
-                Some(Step::Ask(sql)) => break (Lent::new(&*sql), true),
-                Some(Step::Commit) if in_transaction => break (Lent::new("COMMIT"), false),
+                None => break (CText::new(None), false),
+                Some(Step::Run(sql)) => break (CText::new(&*sql), false),
+                Some(Step::Ask(sql)) => break (CText::new(&*sql), true),
+                Some(Step::Commit) if in_transaction => break (CText::new("COMMIT"), false),
                 Some(Step::Commit | Step::ForgetStatements) => {}
                 Some(other) => unreachable!("C has no use for {other:?}"),
             }
@@ -38,34 +39,34 @@ impl millpond_session {
 }
 
 /// Why a function that is meant for a hook failed.
-pub(crate) enum Trouble {
+pub(crate) enum SessionFailure {
     Misuse(Failure),
     Session(millpond_sql::Error),
 }
 
-impl From<Failure> for Trouble {
+impl From<Failure> for SessionFailure {
     fn from(failure: Failure) -> Self {
         Self::Misuse(failure)
     }
 }
 
-impl From<millpond_sql::Error> for Trouble {
+impl From<millpond_sql::Error> for SessionFailure {
     fn from(error: millpond_sql::Error) -> Self {
         Self::Session(error)
     }
 }
 
-/// The body of an exported function whose failure is its hook's.
+/// Runs the body of an exported function that a hook calls. A session's error fails that hook's `call`.
 pub(crate) fn within_hook(
     call: Option<&mut millpond_call>,
-    body: impl FnOnce() -> Result<(), Trouble>,
+    body: impl FnOnce() -> Result<(), SessionFailure>,
 ) -> millpond_status {
     let mut refusal = None;
     let status = boundary(None, || {
         match body() {
             Ok(()) => {}
-            Err(Trouble::Session(error)) => refusal = Some(error),
-            Err(Trouble::Misuse(failure)) => return Err(failure),
+            Err(SessionFailure::Session(error)) => refusal = Some(error),
+            Err(SessionFailure::Misuse(failure)) => return Err(failure),
         }
         Ok(())
     });
@@ -86,7 +87,7 @@ pub extern "C" fn millpond_session_reset(
     call: Option<&mut millpond_call>,
     in_transaction: bool,
 ) -> millpond_status {
-    // What suits a failed transaction suits an open one too.
+    // C does not say whether the transaction has failed. The reset for a failed one suits both.
     let transaction = if in_transaction { Transaction::Failed } else { Transaction::None };
     within_hook(call, || Ok(required(session, "session")?.inner.reset(transaction, None)?))
 }

@@ -1,21 +1,18 @@
 //! What a pool reports about itself.
 
-use crate::pool::{millpond_pool, resolve};
-use crate::status::{boundary, millpond_error, millpond_status, required};
-use crate::text::Lent;
+use crate::error::{boundary, millpond_error, required};
+use crate::handle::{millpond_pool, resolve};
+use crate::numbers::millis;
+use crate::status::millpond_status;
+use crate::text::CText;
 use millpond::engine::{Dialect, Value};
 use millpond::tables::{StatValue, in_c_order};
 use millpond::{ResourceInfo, ResourceState};
 use std::ffi::{c_char, c_void};
 use std::ptr::NonNull;
-use std::time::Duration;
 
 /// `make generate` declares the fields in the header. Each is a `uint64_t` or a `double`.
 pub struct millpond_stats;
-
-pub(crate) fn millis(duration: Duration) -> f64 {
-    duration.as_secs_f64() * 1e3
-}
 
 /// The bits of one field of `millpond_stats`.
 fn field(value: StatValue) -> u64 {
@@ -104,8 +101,8 @@ pub type millpond_visit_fn =
     Option<unsafe extern "C-unwind" fn(context: *mut c_void, row: *const millpond_resource_info)>;
 
 fn show(row: &ResourceInfo, visit: impl FnOnce(&millpond_resource_info)) {
-    let state_name = Lent::new(row.state.name());
-    let site = Lent::new(row.holder.as_ref().and_then(|holder| holder.site.as_deref()));
+    let state_name = CText::new(row.state.name());
+    let site = CText::new(row.holder.as_ref().and_then(|holder| holder.site.as_deref()));
     visit(&millpond_resource_info {
         id: row.id,
         state: match row.state {

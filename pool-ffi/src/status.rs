@@ -1,11 +1,6 @@
-//! How a call tells C that it failed.
+//! The statuses that calls and hooks return.
 
-use crate::call::HookError;
-use crate::text;
-use millpond::{Error, ErrorKind};
 use std::ffi::c_char;
-use std::mem::MaybeUninit;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// What a call or a hook came to: `MILLPOND_OK`, or why not.
 pub type millpond_status = i32;
@@ -37,86 +32,6 @@ pub const MILLPOND_INTERNAL_ERROR: millpond_status = 10;
 pub const MILLPOND_RESET_PENDING: millpond_status = 11;
 /// For `reset` to return, if there is a `finish_reset`: a thread of the pool's must run that at once.
 pub const MILLPOND_RESET_DEFERRED: millpond_status = 12;
-
-/// Why a call failed. It needs no initialising and no freeing.
-#[repr(C)]
-pub struct millpond_error {
-    /// What the call returned.
-    pub status: MaybeUninit<millpond_status>,
-    /// What the hook that is to blame returned, or 0.
-    pub cause_status: MaybeUninit<millpond_status>,
-    /// One line, safe to log, that says what the pool was doing. It includes the cause.
-    pub message: MaybeUninit<[c_char; 2048]>,
-    /// What the hook that is to blame gave `millpond_call_fail`, unescaped; or empty.
-    pub cause: MaybeUninit<[c_char; 512]>,
-    /// Room for later versions.
-    pub reserved: MaybeUninit<[u64; 8]>,
-}
-
-pub(crate) enum Failure {
-    Pool(Error),
-    Plain(millpond_status, &'static str),
-    Null(&'static str),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Pool(error)
-    }
-}
-
-impl Failure {
-    #[cold]
-    fn report(self, out: Option<&mut millpond_error>) -> millpond_status {
-        let status = match &self {
-            Self::Pool(error) => status_of(error.kind()),
-            Self::Plain(status, _) => *status,
-            Self::Null(_) => MILLPOND_NULL_ARGUMENT,
-        };
-        let Some(out) = out else { return status };
-        let (message, cause) = match &self {
-            Self::Pool(error) => (error.message(), HookError::within(error.cause())),
-            Self::Plain(_, message) => (*message, None),
-            Self::Null(name) => (&*format!("{name} must not be NULL"), None),
-        };
-        out.status.write(status);
-        out.cause_status.write(cause.map_or(MILLPOND_OK, |cause| cause.status));
-        text::fill(&mut out.message, message);
-        text::fill(&mut out.cause, cause.map_or("", |cause| &cause.text));
-        out.reserved.write([0; 8]);
-        status
-    }
-}
-
-fn status_of(kind: ErrorKind) -> millpond_status {
-    match kind {
-        ErrorKind::AcquireTimeout => MILLPOND_ACQUIRE_TIMEOUT,
-        ErrorKind::QueueFull => MILLPOND_QUEUE_FULL,
-        ErrorKind::Unavailable => MILLPOND_UNAVAILABLE,
-        ErrorKind::PoolClosed => MILLPOND_POOL_CLOSED,
-        ErrorKind::StaleLease => MILLPOND_STALE_LEASE,
-        ErrorKind::Config => MILLPOND_CONFIG_ERROR,
-    }
-}
-
-#[inline]
-pub(crate) fn required<T>(pointer: Option<T>, name: &'static str) -> Result<T, Failure> {
-    pointer.ok_or(Failure::Null(name))
-}
-
-/// The body of an exported function. No panic gets past it.
-#[inline(always)]
-pub(crate) fn boundary(
-    error: Option<&mut millpond_error>,
-    body: impl FnOnce() -> Result<(), Failure>,
-) -> millpond_status {
-    const BUG: &str = "a bug in millpond; its details went to stderr";
-    match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => MILLPOND_OK,
-        Ok(Err(failure)) => failure.report(error),
-        Err(_) => Failure::Plain(MILLPOND_INTERNAL_ERROR, BUG).report(error),
-    }
-}
 
 /// The name of a status, such as "MILLPOND_STALE_LEASE". The text is static, and never NULL.
 #[unsafe(no_mangle)]

@@ -11,7 +11,7 @@ pub(crate) unsafe fn borrow<'a>(text: *const c_char) -> Option<&'a CStr> {
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })
 }
 
-/// Null is empty, and what is not UTF-8 is replaced.
+/// Reads a C string. Null gives an empty string, and bytes that are not UTF-8 are replaced.
 ///
 /// # Safety
 /// As for [`borrow`].
@@ -20,10 +20,10 @@ pub(crate) unsafe fn read<'a>(text: *const c_char) -> Cow<'a, str> {
     unsafe { borrow(text) }.unwrap_or_default().to_string_lossy()
 }
 
-/// A string to lend to a callback, or null.
-pub(crate) struct Lent(Option<CString>);
+/// A C string that the library owns and C may read, or null.
+pub(crate) struct CText(Option<CString>);
 
-impl Lent {
+impl CText {
     pub fn new<'a>(text: impl Into<Option<&'a str>>) -> Self {
         Self(text.into().and_then(|text| CString::new(text).ok()))
     }

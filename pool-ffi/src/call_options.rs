@@ -1,8 +1,8 @@
 //! The options of one call, as C gives them and once they are checked.
 
-use crate::call::{HookError, Opaque, millpond_free_fn};
-use crate::options::timeout;
-use crate::status::Failure;
+use crate::error::{Failure, HookError};
+use crate::numbers::{DEFAULT_TIMEOUT, timeout};
+use crate::pointer::{UserPointer, millpond_free_fn};
 use millpond::engine::{Dialect, Site, Value};
 use millpond::{Acquire, Error, Timeout};
 use std::ffi::{c_char, c_void};
@@ -42,18 +42,18 @@ const LARGEST_OPTIONS: usize = 1024;
 
 /// A call's options, checked.
 #[derive(Clone, Copy)]
-pub(crate) struct Terms {
+pub(crate) struct CallOptions {
     pub timeout: Timeout,
     priority: i32,
     site: Site,
     on_payload: millpond_payload_fn,
-    context: Opaque,
+    context: UserPointer,
 }
 
-impl Terms {
+impl CallOptions {
     #[inline]
     fn at(site: Site) -> Self {
-        let context = Opaque::default();
+        let context = UserPointer::default();
         Self { timeout: Timeout::Default, priority: 0, site, on_payload: None, context }
     }
 
@@ -74,7 +74,7 @@ impl Terms {
             // SAFETY: the header's contract.
             site: unsafe { Site::from_raw(options.file, options.line) },
             on_payload: options.on_payload,
-            context: Opaque(options.context),
+            context: UserPointer(options.context),
         })
     }
 
@@ -83,7 +83,8 @@ impl Terms {
         Acquire::at(self.site).timeout(self.timeout).priority(self.priority)
     }
 
-    pub fn blame(&self, error: Error) -> Failure {
+    /// Converts the call's error, after showing `on_payload` the payload of the hook that caused it.
+    pub fn report(&self, error: Error) -> Failure {
         let payload = HookError::within(error.cause()).and_then(|cause| cause.payload.as_ref());
         if let (Some(on_payload), Some(payload)) = (self.on_payload, payload) {
             // SAFETY: the header's contract; `error` keeps the payload alive.
@@ -114,19 +115,20 @@ unsafe fn check_size(options: *const millpond_acquire_options) -> Result<(), Err
     Ok(())
 }
 
-/// The site of options that are plainly good. A claim does not wait, so it needs no more of them.
+/// The borrower's site, if a quick look shows that the options are valid. The fast path does not wait,
+/// so it needs no other option. With `None`, the caller takes the slow path, which checks them fully.
 ///
 /// # Safety
-/// As for [`Terms::read`].
+/// As for [`CallOptions::read`].
 #[inline(always)]
-pub(crate) unsafe fn plain_site(options: *const millpond_acquire_options) -> Option<Site> {
+pub(crate) unsafe fn site_if_valid(options: *const millpond_acquire_options) -> Option<Site> {
     if options.is_null() {
         return Some(Site::UNKNOWN);
     }
     // SAFETY: as the caller promises; the rest is read once the size says that it is there.
     unsafe {
-        let is_plain = (*options).struct_size == size_of::<millpond_acquire_options>()
-            && matches!((*options).timeout_ms, 0.. | crate::options::DEFAULT_TIMEOUT);
-        is_plain.then(|| Site::from_raw((*options).file, (*options).line))
+        let is_valid = (*options).struct_size == size_of::<millpond_acquire_options>()
+            && matches!((*options).timeout_ms, 0.. | DEFAULT_TIMEOUT);
+        is_valid.then(|| Site::from_raw((*options).file, (*options).line))
     }
 }

@@ -1,6 +1,7 @@
 //! What the engine asks its driver to do once the lock is released.
 
 use super::clock::Tick;
+use super::request::Ticket;
 use super::slots::{Loan, Slot, SlotId};
 use crate::error::{Cause, Error};
 use crate::event::{Event, Hook};
@@ -62,6 +63,16 @@ impl<W> Default for Effects<W> {
     fn default() -> Self {
         Self::new()
     }
+}
+
+/// The answer to [`Engine::acquire`](super::Engine::acquire).
+#[derive(Debug)]
+#[must_use]
+pub enum Acquired {
+    /// A resource was ready.
+    Lent(Loan),
+    /// The caller must wait for its [`Outcome`].
+    Queued(Ticket),
 }
 
 /// How a wait ended.

@@ -14,59 +14,49 @@
 //!
 //! In a forked child the engine starts again, empty. It ignores inherited loans, jobs and waits.
 
+mod breaker;
 mod clock;
+mod config;
 mod conversation;
 mod effects;
+mod holders;
 mod hook_marks;
+mod idle;
+mod inventory;
 mod ledger;
 mod mailbox;
 mod ordered;
+mod queue;
+mod reporter;
 mod request;
 mod slots;
+mod step;
+mod supply;
 mod sync;
+mod timer;
 
 pub use crate::error::Fault;
 pub use crate::options::{Dialect, Options, Value};
 pub use crate::per_process::PerProcess;
 pub use clock::{Clock, SystemClock, Tick};
+pub use config::Hooks;
 pub use conversation::{Conversation, News, Next};
-pub use effects::{Created, Effects, Job, Outcome};
+pub use effects::{Acquired, Created, Effects, Job, Outcome};
 pub use hook_marks::HookMark;
 pub use mailbox::{Mailbox, Pause};
-pub use request::{Borrower, CloseWait, Ending, Request, Reset, Ticket, Timeout};
+pub use request::{Borrower, CloseWait, Ending, Request, Reset, Ticket, Timeout, Verdict};
 pub use slots::{Loan, Returning, Site, SlotId};
 
 pub(crate) use clock::Span;
 pub(crate) use slots::{PoolId, claim};
 
 use crate::{CloseReport, Error, ResourceInfo, Stats};
-use ledger::{Charter, Ledger, Step};
+use config::Config;
+use ledger::Ledger;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
+use step::Step;
 use sync::{Mutex, MutexGuard};
-
-/// Which optional hooks a pool has. Whether there is a `reset` is told with each [`Created`].
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Hooks {
-    /// There is a `validate`.
-    pub validate: bool,
-    /// There is an `is_broken`.
-    pub is_broken: bool,
-    /// There is an `abort`.
-    pub abort: bool,
-    /// Resources outlive `destroy`, so `abort` may safely run beside a `destroy` that hangs.
-    pub garbage_collected: bool,
-}
-
-/// The answer to [`Engine::acquire`].
-#[derive(Debug)]
-#[must_use]
-pub enum Acquired {
-    /// A resource was ready.
-    Lent(Loan),
-    /// The caller must wait for its [`Outcome`].
-    Queued(Ticket),
-}
 
 /// The answer to [`Engine::release`].
 #[derive(Debug)]
@@ -80,23 +70,12 @@ pub enum Released {
     Inspect(Returning),
 }
 
-/// What `is_broken` and `reset` made of a returning resource.
-#[derive(Debug)]
-pub enum Verdict {
-    /// Neither failed. With no `reset` to run, this is [`Reset::Done`].
-    Reset(Reset),
-    /// `is_broken` said yes, or failed in this way.
-    Broken(Option<Fault>),
-    /// `reset` failed.
-    ResetFailed(Fault),
-}
-
 /// One pool's decisions. `W` is the driver's name for a waiter; it is made and cloned under the
 /// engine's lock, so doing that must run no user code.
 pub struct Engine<W, C = SystemClock> {
     id: PoolId,
     clock: C,
-    charter: Arc<Charter>,
+    config: Arc<Config>,
     ledger: PerProcess<Mutex<Ledger<W>>>,
 }
 
@@ -115,22 +94,22 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         clock: C,
         seed: Option<u64>,
     ) -> Result<Self, Error> {
-        let charter = Arc::new(Charter::new(options, hooks, clock.lag(), seed)?);
-        let ledger = PerProcess::new(Mutex::new(Ledger::new(&charter)));
-        Ok(Self { id: charter.id, clock, charter, ledger })
+        let config = Arc::new(Config::new(options, hooks, clock.lag(), seed)?);
+        let ledger = PerProcess::new(Mutex::new(Ledger::new(&config)));
+        Ok(Self { id: config.id, clock, config, ledger })
     }
 
     #[inline]
     fn ledger(&self) -> MutexGuard<'_, Ledger<W>> {
-        Self::lock(&self.ledger, &self.charter)
+        Self::lock(&self.ledger, &self.config)
     }
 
     #[inline]
     fn lock<'a>(
         ledger: &'a PerProcess<Mutex<Ledger<W>>>,
-        charter: &Arc<Charter>,
+        config: &Arc<Config>,
     ) -> MutexGuard<'a, Ledger<W>> {
-        let ledger = ledger.get(|| Mutex::new(Ledger::new(charter)));
+        let ledger = ledger.get(|| Mutex::new(Ledger::new(config)));
         ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -154,7 +133,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         let ledger = match self.ledger.original_mut() {
             Some(ledger) => ledger.get_mut().unwrap_or_else(PoisonError::into_inner),
             None => {
-                in_child = Self::lock(&self.ledger, &self.charter);
+                in_child = Self::lock(&self.ledger, &self.config);
                 &mut *in_child
             }
         };
@@ -167,13 +146,13 @@ impl<W: Clone, C: Clock> Engine<W, C> {
 
     /// The options that the pool was made with.
     pub fn options(&self) -> &Options {
-        &self.charter.options
+        &self.config.options
     }
 
     /// Which optional hooks the pool has.
     #[inline]
     pub fn hooks(&self) -> Hooks {
-        self.charter.hooks
+        self.config.hooks
     }
 
     /// The engine's clock.
@@ -324,7 +303,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     /// When the `reset` of a resource that has just begun returning counts as stuck.
     #[inline]
     pub fn reset_deadline(&self, returning: &Returning) -> Tick {
-        returning.slot.stamp() + self.charter.options.hook_timeout
+        returning.slot.stamp() + self.config.options.hook_timeout
     }
 
     /// The hooks that [`Released::Inspect`] asked for have ended.
@@ -414,7 +393,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
 
     /// Whether the pool has been closed.
     pub fn is_closed(&self) -> bool {
-        self.charter.is_closed()
+        self.config.is_closed()
     }
 
     /// The counts and totals.

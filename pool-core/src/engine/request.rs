@@ -2,6 +2,7 @@
 
 use super::clock::{Span, Tick};
 use super::slots::Site;
+use crate::error::Fault;
 use std::time::Duration;
 
 /// How long one call may wait.
@@ -144,6 +145,27 @@ pub enum Reset {
     Pending,
     /// The rest cannot start without waiting, so `finish_reset` must run at once, on a worker.
     Deferred,
+}
+
+/// What `is_broken` and `reset` made of a returning resource.
+#[derive(Debug)]
+pub enum Verdict {
+    /// Neither failed. With no `reset` to run, this is [`Reset::Done`].
+    Reset(Reset),
+    /// `is_broken` said yes, or failed in this way.
+    Broken(Option<Fault>),
+    /// `reset` failed.
+    ResetFailed(Fault),
+}
+
+impl Verdict {
+    pub(super) fn into_fault(self) -> Option<Fault> {
+        match self {
+            Self::Reset(_) => None,
+            Self::Broken(fault) => fault,
+            Self::ResetFailed(fault) => Some(fault),
+        }
+    }
 }
 
 /// What `close` waits for, up to its timeout.

@@ -12,11 +12,11 @@
 //! restore  holder  LENT|RETURNING+HOT -> IDLE+HOT    Release   publishes ours
 //! seize    holder  LENT -> RETURNING                 AcqRel    one release wins, and may run hooks
 //! cool     ledger  clears HOT                        Acquire   sees the last holder's writes
-//! heat     ledger  cold -> IDLE+HOT, next gen        Release   publishes the resource and its terms
+//! heat     ledger  cold -> IDLE+HOT, next gen        Release   publishes the resource and its limits
 //! lend     ledger  cold -> LENT, next gen            Release   the ledger's own loan
 //! ```
 //!
-//! The other fields are relaxed. `claim` reads its terms between loading the word and swapping it,
+//! The other fields are relaxed. `claim` reads its limits between loading the word and swapping it,
 //! and every `heat` starts a generation, so a swap that succeeds has read the right ones.
 //!
 //! Slots are recycled but never freed, and a generation never restarts, so a stale [`Loan`] or hint
@@ -127,15 +127,15 @@ impl Seen {
         self.0 >> GENERATION_SHIFT
     }
 
-    /// `heated` is what `heat` returned. Its terms allow no more claims than those bits can count.
+    /// `heated` is what `heat` returned. Its limits allow no more claims than those bits can count.
     #[inline]
     pub fn claims_since(self, heated: u32) -> u64 {
         (self.generation() as u32).wrapping_sub(heated).into()
     }
 }
 
-/// The terms on which a slot may be lent without the ledger.
-pub(super) struct Terms {
+/// The limits within which a slot may be lent without the ledger.
+pub(super) struct HotLimits {
     pub until: Tick,
     pub loans: u64,
     pub contested: bool,
@@ -171,12 +171,12 @@ impl Slot {
 
     /// Returns the low bits of the generation from which claims count.
     #[inline]
-    pub(super) fn heat(&self, terms: Terms) -> u32 {
-        let loans = terms.loans.min(u32::MAX.into());
+    pub(super) fn heat(&self, limits: HotLimits) -> u32 {
+        let loans = limits.loans.min(u32::MAX.into());
         let last_generation = Seen(self.state.load(Relaxed)).generation() + 1 + loans;
         self.last_generation.store(last_generation as u32, Relaxed);
-        self.hot_until.store(terms.until.0, Relaxed);
-        self.advance(IDLE | HOT | if terms.contested { CONTESTED } else { 0 }) as u32
+        self.hot_until.store(limits.until.0, Relaxed);
+        self.advance(IDLE | HOT | if limits.contested { CONTESTED } else { 0 }) as u32
     }
 
     #[inline]

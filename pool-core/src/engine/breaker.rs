@@ -1,6 +1,6 @@
 //! When creates may be tried after a failure, and when callers should stop waiting for them.
 
-use crate::engine::{Span, Tick};
+use super::clock::{Span, Tick};
 use crate::error::{Cause, Fault};
 use crate::event::Hook;
 
@@ -14,14 +14,13 @@ pub(super) struct Breaker {
     threshold: usize,
     /// Failed rounds in a row.
     failures: usize,
-    /// Creates that start in one round fail as one, so a burst does not open the breaker by itself.
-    pub round: u32,
-    pub failing_since: Tick,
-    pub retry_at: Tick,
+    round: u32,
+    failing_since: Tick,
+    retry_at: Tick,
     /// The hook that failed last. A new resource proves nothing until it has passed that one.
     blamed: Hook,
     /// The last failure and its time. Its cause is let go once creates work again.
-    pub last: Option<(Fault, Tick)>,
+    last: Option<(Fault, Tick)>,
 }
 
 impl Breaker {
@@ -51,27 +50,50 @@ impl Breaker {
         self.is_failing() && self.blamed == hook
     }
 
+    /// Creates that start in one round fail as one, so a burst does not open the breaker by itself.
+    #[inline]
+    pub fn round(&self) -> u32 {
+        self.round
+    }
+
+    pub fn failing_since(&self) -> Tick {
+        self.failing_since
+    }
+
+    pub fn retry_at(&self) -> Tick {
+        self.retry_at
+    }
+
+    /// What the last failure said, and when it came.
+    pub fn last_failure(&self) -> Option<(&str, Tick)> {
+        self.last.as_ref().map(|(fault, at)| (fault.text.as_str(), *at))
+    }
+
     pub fn cause(&self) -> Option<Cause> {
         self.last.as_ref().and_then(|(fault, _)| fault.cause.clone())
     }
 
-    /// Returns the previous cause, for dropping outside the lock.
-    pub fn note(&mut self, fault: Fault, now: Tick) -> Option<Cause> {
-        self.last.replace((fault, now)).and_then(|(fault, _)| fault.cause)
-    }
-
-    pub fn fail(&mut self, round: u32, hook: Hook, now: Tick, jitter: &mut fastrand::Rng) {
-        if round != self.round {
-            return;
+    /// Counts the failure of a create that began in `round`. Returns the previous fault, for
+    /// dropping outside the lock.
+    pub fn fail(
+        &mut self,
+        round: u32,
+        hook: Hook,
+        fault: Fault,
+        now: Tick,
+        jitter: &mut fastrand::Rng,
+    ) -> Option<Fault> {
+        if round == self.round {
+            if !self.is_failing() {
+                self.failing_since = now;
+            }
+            self.failures += 1;
+            self.blamed = hook;
+            let pause = PAUSES.get(self.failures - 1).filter(|_| !self.is_open());
+            let Span(longest) = *pause.unwrap_or(&LONGEST_PAUSE);
+            self.start_round(now + Span(jitter.u64(longest / 5 * 4..=longest)));
         }
-        if !self.is_failing() {
-            self.failing_since = now;
-        }
-        self.failures += 1;
-        self.blamed = hook;
-        let pause = PAUSES.get(self.failures - 1).filter(|_| !self.is_open());
-        let Span(longest) = *pause.unwrap_or(&LONGEST_PAUSE);
-        self.start_round(now + Span(jitter.u64(longest / 5 * 4..=longest)));
+        self.last.replace((fault, now)).map(|(previous, _)| previous)
     }
 
     pub fn start_round(&mut self, at: Tick) {

@@ -40,7 +40,9 @@ pub use error::{Cause, Error, ErrorKind};
 pub use event::{Event, EventKind, Hook, Reason};
 pub use options::IdleOrder;
 pub use stats::{CloseReport, Holder, ResourceInfo, ResourceState, Stats};
-pub use threaded::{Acquire, BoxError, Builder, Call, Factory, Global, Lease, Pool, WeakPool};
+pub use threaded::{
+    Acquire, BoxError, Builder, Call, Factory, Global, Lease, Observation, Observer, Pool, WeakPool,
+};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]

@@ -34,6 +34,7 @@ pub(super) struct Config {
     /// `min_size` and `max_size` in one word, so that a forked child never sees half a resize.
     sizes: AtomicU64,
     closed: AtomicBool,
+    observed: AtomicBool,
 }
 
 impl Config {
@@ -58,16 +59,17 @@ impl Config {
             seed,
             sizes: AtomicU64::new(0),
             closed: AtomicBool::new(false),
+            observed: AtomicBool::new(false),
         };
         config.save_sizes(limits);
         Ok(config)
     }
 
     /// Whether slots may be lent without the lock. That needs options under which any slot that was
-    /// returned within `WARM` is fit to be lent next.
+    /// returned within `WARM` is fit to be lent next, and no observer, since such loans are not timed.
     #[inline]
     pub fn allows_hot(&self) -> bool {
-        self.allows_hot
+        self.allows_hot && !self.is_observed()
     }
 
     /// A source of jitter. It differs by process, or forked children would all expire and retry in step.
@@ -85,6 +87,15 @@ impl Config {
         let sizes = self.sizes.load(Relaxed);
         let limits = self.options.limits((sizes >> 32) as usize, sizes as u32 as usize);
         limits.expect("checked before they were saved")
+    }
+
+    pub fn set_observed(&self, is_observed: bool) {
+        self.observed.store(is_observed, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_observed(&self) -> bool {
+        self.observed.load(Relaxed)
     }
 
     pub fn close(&self) {

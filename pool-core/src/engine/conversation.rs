@@ -86,12 +86,22 @@ pub struct Conversation {
     stage: Stage,
     /// The last pool that was found closed. If the call is still for that one, it has no successor.
     closed: Option<PoolId>,
+    /// When the call first asked a pool that was observed.
+    asked_at: Option<Tick>,
+    waited: Option<Duration>,
 }
 
 impl Conversation {
     #[inline]
     fn new(goal: Goal, request: Request) -> Self {
-        Self { goal, request, stage: Stage::EmptyHanded, closed: None }
+        Self {
+            goal,
+            request,
+            stage: Stage::EmptyHanded,
+            closed: None,
+            asked_at: None,
+            waited: None,
+        }
     }
 
     /// Borrows a resource.
@@ -133,7 +143,11 @@ impl Conversation {
             (News::Ready, _) => {
                 self.ask(engine, waiter, effects).unwrap_or_else(|error| self.fail(engine, error))
             }
-            (News::Claimed(loan), _) => self.inspect(engine, loan, false),
+            (News::Claimed(loan), _) => {
+                // A pool that lends on the fast path is not observed.
+                self.asked_at = None;
+                self.inspect(engine, loan, false)
+            }
             (News::Woke(Outcome::Lent(loan)), _) => self.inspect(engine, loan, true),
             (News::Woke(Outcome::Opened), _) => Next::Done,
             (News::Woke(Outcome::Closed(report)), _) => Next::Closed(report),
@@ -159,7 +173,7 @@ impl Conversation {
                 if was_waited_for {
                     engine.approve(loan, effects);
                 }
-                Next::Lend(loan)
+                self.lend(engine, loan)
             }
             (News::Checked(Err(fault)), Stage::Inspecting { loan, .. }) => {
                 engine.reject(loan, fault, effects);
@@ -193,6 +207,13 @@ impl Conversation {
         !matches!(self.stage, Stage::EmptyHanded)
     }
 
+    /// After [`Next::Lend`], how long the call took, retries included. `None` unless the pool was
+    /// [observed](Engine::set_observed) when it was asked.
+    #[inline]
+    pub fn waited(&self) -> Option<Duration> {
+        self.waited
+    }
+
     /// When the call times out, once it has had to wait.
     pub fn deadline(&self) -> Option<Tick> {
         self.request.resume.map(|ticket| ticket.deadline())
@@ -206,6 +227,9 @@ impl Conversation {
         effects: &mut Effects<W>,
     ) -> Result<Next, Error> {
         let Request { borrower, timeout, resume, .. } = self.request;
+        if engine.is_observed() && self.asked_at.is_none() {
+            self.asked_at = Some(resume.map_or_else(|| engine.clock().now(), |it| it.arrival));
+        }
         Ok(match self.goal {
             Goal::Borrow => match engine.acquire(&self.request, waiter, effects)? {
                 Acquired::Lent(loan) => self.inspect(engine, loan, false),
@@ -242,10 +266,20 @@ impl Conversation {
         } else if engine.hooks().is_broken {
             Next::CheckBroken(loan)
         } else {
-            return Next::Lend(loan);
+            return self.lend(engine, loan);
         };
         self.stage = Stage::Inspecting { loan, was_waited_for };
         next
+    }
+
+    #[inline]
+    fn lend<W: Clone, C: Clock>(&mut self, engine: &Engine<W, C>, loan: Loan) -> Next {
+        if let Some(asked_at) = self.asked_at {
+            let now = engine.clock().now();
+            loan.start_timing(now);
+            self.waited = Some((now - asked_at).into());
+        }
+        Next::Lend(loan)
     }
 
     #[cold]

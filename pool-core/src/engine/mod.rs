@@ -10,6 +10,7 @@
 //! | wait, with callers on many threads | a [`Mailbox`], and [`deliver`](Engine::deliver) for each [`Effects`] |
 //! | end a loan | [`release`](Engine::release); if asked to, runs the hooks and calls [`returned`](Engine::returned) |
 //! | report a [`Job`] | [`created`](Engine::created) or [`finished`](Engine::finished) |
+//! | tell observers | [`set_observed`](Engine::set_observed); then [`Conversation::waited`] for each loan, and [`held`](Engine::held) as it ends |
 //! | keep time | [`tick`](Engine::tick), at [`next_tick`](Engine::next_tick) |
 //!
 //! In a forked child the engine starts again, empty. It ignores inherited loans, jobs and waits.
@@ -394,6 +395,25 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     /// Whether the pool has been closed.
     pub fn is_closed(&self) -> bool {
         self.config.is_closed()
+    }
+
+    /// While a pool is observed, no loan takes the fast path, and each that is asked for is timed: see
+    /// [`Conversation::waited`] and [`held`](Self::held). A forked child keeps the setting.
+    pub fn set_observed(&self, is_observed: bool) {
+        self.ledger().set_observed(is_observed);
+    }
+
+    /// Whether the pool is observed.
+    #[inline]
+    pub fn is_observed(&self) -> bool {
+        self.config.is_observed()
+    }
+
+    /// How long a current loan has been held, if its [`Conversation::waited`] was measured. Ask just before
+    /// ending the loan, in whatever way. [`Loan::restore`] refuses such a loan, so it may be tried first.
+    #[inline]
+    pub fn held(&self, loan: Loan) -> Option<Duration> {
+        loan.held(&self.clock)
     }
 
     /// The counts and totals.

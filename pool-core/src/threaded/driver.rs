@@ -7,6 +7,7 @@
 
 use super::crew::{Crew, Timed};
 use super::factory::{Call, Factory, Optional, Unblock, guarded};
+use super::observer::Observers;
 use super::sleep::{Sleeper, Waiter};
 use crate::engine::{Created, Effects, Engine, Fault, Hooks, Job, Options, PerProcess, Tick};
 use crate::{Error, Event, Hook};
@@ -35,6 +36,7 @@ impl<F: Factory> Pooled<F> {
 pub(super) struct Driver<F: Factory> {
     pub engine: Engine<Waiter>,
     pub hooks: Optional<F::Resource>,
+    pub observers: Observers,
     factory: F,
     crew: PerProcess<Arc<Crew>>,
 }
@@ -48,7 +50,13 @@ impl<F: Factory> Driver<F> {
             garbage_collected: false,
         };
         let engine = Engine::new(options, present)?;
-        Ok(Self { engine, hooks, factory, crew: PerProcess::new(Arc::default()) })
+        Ok(Self {
+            engine,
+            hooks,
+            observers: Observers::default(),
+            factory,
+            crew: PerProcess::new(Arc::default()),
+        })
     }
 
     pub fn crew(&self) -> &Arc<Crew> {
@@ -99,6 +107,7 @@ impl<F: Factory> Driver<F> {
             }
             Ok::<(), Infallible>(())
         });
+        self.observers.tell(&self.engine, |observer| observer.on_event(event));
     }
 
     fn run(self: Arc<Self>, job: Job) {

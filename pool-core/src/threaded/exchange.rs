@@ -113,8 +113,13 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                     driver.revive_threads();
                     return Ok(Continue(ticket));
                 }
-                // SAFETY: the loan is new, and from this driver.
-                Next::Lend(loan) => return Ok(Break(End::Lent(unsafe { Lease::new(loan) }))),
+                Next::Lend(loan) => {
+                    if let Some(waited) = conversation.waited() {
+                        driver.observers.tell(&driver.engine, |it| it.on_acquire(waited));
+                    }
+                    // SAFETY: the loan is new, and from this driver.
+                    return Ok(Break(End::Lent(unsafe { Lease::new(loan) })));
+                }
                 Next::Done => {
                     driver.revive_threads();
                     return Ok(Break(End::Done));

@@ -5,6 +5,7 @@ use super::driver::Driver;
 use super::exchange::Find;
 use super::factory::Factory;
 use super::lease::Lease;
+use super::observer::{Observation, Observer, Registration};
 use super::pool::Pool;
 use crate::engine::{Dialect, PoolId, Timeout};
 use crate::{CloseReport, Error, ResourceInfo, Stats};
@@ -54,23 +55,47 @@ impl<F: Factory> Global<F> {
 
     /// Makes `pool` the singleton. Fails while an earlier one is open; if threads race, one wins.
     pub fn configure(&self, pool: Pool<F>) -> Result<(), Error> {
-        let pool = Some(Arc::new(pool));
+        let pool = Arc::new(pool);
         let is_open = |pool: &Option<Arc<Pool<F>>>| pool.as_ref().is_some_and(|it| !it.is_closed());
         let mut won = false;
-        self.pool.rcu(|current| {
+        let old = self.pool.rcu(|current| {
             won = !is_open(current);
-            if won { pool.clone() } else { current.clone() }
+            if won { Some(pool.clone()) } else { current.clone() }
         });
-        if won { Ok(()) } else { Err(self.dialect.already_configured()) }
+        if !won {
+            return Err(self.dialect.already_configured());
+        }
+        old.inspect(|old| self.pass_on_observers(old));
+        Ok(())
     }
 
     /// Makes `pool` the singleton and closes the old one without waiting. Callers who were waiting
     /// move to the new pool. To wait for the old one to drain, call `close` on the result.
     pub fn replace(&self, pool: Pool<F>) -> Option<Pool<F>> {
         let id = pool.id();
+        // This comes first too, so that the observers miss none of the new pool's loans.
+        if let Ok(observers) = self.peek(|old| old.driver().observers.all()) {
+            pool.add_observers(&observers);
+        }
         let old = self.pool.swap(Some(Arc::new(pool))).filter(|old| old.id() != id)?;
+        self.pass_on_observers(&old);
         old.driver().begin_close();
         Some(Pool::clone(&old))
+    }
+
+    fn pass_on_observers(&self, old: &Pool<F>) {
+        self.add_observers(&old.driver().observers.all()).expect("a pool has taken its place");
+    }
+
+    /// Adds them again if the pool was replaced meanwhile, since its own were perhaps passed on too soon.
+    fn add_observers(&self, added: &[Arc<Registration>]) -> Result<(), Error> {
+        loop {
+            let pool = self.pool()?;
+            pool.add_observers(added);
+            if self.peek(|it| it.id())? == pool.id() {
+                return Ok(());
+            }
+        }
     }
 
     /// The pool that is the singleton now.
@@ -103,6 +128,12 @@ impl<F: Factory> Global<F> {
     /// See [`Pool::snapshot`].
     pub fn snapshot(&self) -> Result<Vec<ResourceInfo>, Error> {
         self.peek(Pool::snapshot)
+    }
+
+    /// See [`Pool::observe`]. A singleton's observers pass to the pool that takes its place.
+    pub fn observe(&self, observer: impl Observer) -> Result<Observation, Error> {
+        let (registration, observation) = Registration::new(observer);
+        self.add_observers(&[registration]).map(|()| observation)
     }
 
     /// See [`Pool::resize`].

@@ -93,11 +93,13 @@ impl<F: Factory> Lease<F> {
 /// # Safety
 /// As for [`Lease::end_raw`].
 unsafe fn end<F: Factory>(loan: Loan, ending: Ending) -> bool {
+    let held = loan.held(&SystemClock);
     let Some(returning) = loan.seize(&SystemClock) else { return false };
     let pooled = Pooled::<F>::at(returning.handle());
     // SAFETY: we won `seize`, so the box and its pool live until the engine has the resource back.
     // Each use that can outlast that moment takes a count of its own.
     let driver = unsafe { &(*pooled).driver };
+    let to_observers = held.map(|held| (driver.clone(), held));
     match Engine::<()>::triage(returning, ending) {
         Err(unseen) => driver.clone().drive(|engine, fx| engine.take_back(unseen, ending, fx)),
         Ok(mut returning) => {
@@ -105,11 +107,15 @@ unsafe fn end<F: Factory>(loan: Loan, ending: Ending) -> bool {
             let resource = unsafe { &mut *(*pooled).resource.get() };
             let verdict = driver.clean(resource, Call(driver.engine.reset_deadline(&returning)));
             if let Verdict::Reset(Reset::Done) = verdict {
+                // A timed loan's slot is never hot, so this leaves no observer untold.
                 let Err(cold) = returning.restore(&SystemClock) else { return true };
                 returning = cold;
             }
             driver.clone().drive(|engine, effects| engine.returned(returning, verdict, effects));
         }
+    }
+    if let Some((driver, held)) = to_observers {
+        driver.observers.tell(&driver.engine, |observer| observer.on_release(held));
     }
     true
 }

@@ -8,6 +8,7 @@ mod exchange;
 mod factory;
 mod global;
 mod lease;
+mod observer;
 mod pool;
 mod sleep;
 
@@ -16,4 +17,5 @@ pub use builder::Builder;
 pub use factory::{BoxError, Call, Factory};
 pub use global::Global;
 pub use lease::Lease;
+pub use observer::{Observation, Observer};
 pub use pool::{Pool, WeakPool};

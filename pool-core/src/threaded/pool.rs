@@ -6,6 +6,7 @@ use super::driver::Driver;
 use super::exchange::{Find, close};
 use super::factory::{Factory, Optional};
 use super::lease::Lease;
+use super::observer::{Observation, Observer, Registration};
 use crate::engine::{CloseWait, Engine, Options, PoolId, Timeout, Value};
 use crate::{CloseReport, Error, ResourceInfo, Stats};
 use std::borrow::Cow;
@@ -85,6 +86,18 @@ impl<F: Factory> Pool<F> {
     /// One row for each resource, oldest first.
     pub fn snapshot(&self) -> Vec<ResourceInfo> {
         self.driver().engine.snapshot()
+    }
+
+    /// Tells `observer` of every event, and of each loan that is asked for from now on, until the result is
+    /// [stopped](Observation::stop). While a pool has an observer, every loan takes the pool's lock.
+    pub fn observe(&self, observer: impl Observer) -> Observation {
+        let (registration, observation) = Registration::new(observer);
+        self.add_observers(&[registration]);
+        observation
+    }
+
+    pub(super) fn add_observers(&self, added: &[Arc<Registration>]) {
+        self.driver().observers.update(added, &self.driver().engine);
     }
 
     /// Changes `max_size`. A pool that is now too big shrinks as loans return.

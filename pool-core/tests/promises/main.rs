@@ -8,6 +8,7 @@ mod fairness;
 mod fake;
 mod fast_path;
 mod hangs;
+mod observers;
 mod options;
 mod outages;
 mod protocol;

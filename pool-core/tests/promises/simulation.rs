@@ -137,6 +137,7 @@ fn set_up(rng: &mut Rng, seed: u64, verbose: bool) -> (Sim, Referee) {
 fn play(seed: u64, verbose: bool) {
     let rng = &mut Rng::with_seed(seed);
     let (mut sim, mut referee) = set_up(rng, seed, verbose);
+    sim.engine.set_observed(seed % 8 == 7);
     for _ in 0..rng.usize(20..150) {
         sim.latency = Duration::from_micros(pick(rng, &[0, 0, 50, 3000]));
         let timeout = pick(rng, &[ms(0).into(), ms(20).into(), ms(700).into(), Timeout::Never]);

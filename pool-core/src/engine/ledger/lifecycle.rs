@@ -1,4 +1,4 @@
-//! Operations on the whole pool: open, resize, retire and close.
+//! Operations on the whole pool: open, resize, retire, observe and close.
 
 use super::Ledger;
 use crate::engine::clock::Span;
@@ -51,6 +51,13 @@ impl<W: Clone> Ledger<W> {
         // Whatever made creates fail may be what the caller has just put right.
         self.supply.retry_at_once(step.now());
         self.sweep(step);
+    }
+
+    pub fn set_observed(&mut self, is_observed: bool) {
+        self.config().set_observed(is_observed);
+        if is_observed {
+            self.idle.cool_all(&mut self.inventory.resources);
+        }
     }
 
     pub fn begin_close(&mut self, step: &mut Step<'_, W>) {

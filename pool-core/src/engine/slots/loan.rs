@@ -2,10 +2,11 @@
 
 use super::{
     CONTESTED, GENERATION_SHIFT, HOT, INSPECTED, LENT, REPLY_UNREAD, RESETS, RETURNING, Slot,
-    SlotId, TRAITS,
+    SlotId, TIMED, TRAITS,
 };
 use crate::engine::sync::atomic::Ordering::{AcqRel, Relaxed};
 use crate::engine::{Clock, Tick};
+use std::time::Duration;
 
 /// The right to one resource, for one generation of its slot. Copies are harmless: the first to be
 /// released makes them all stale.
@@ -51,6 +52,19 @@ impl Loan {
         self.slot.state.fetch_and(!REPLY_UNREAD, Relaxed);
     }
 
+    /// The borrower gets this new loan `now`. Only a loan that the ledger made can be timed.
+    pub(in crate::engine) fn start_timing(self, now: Tick) {
+        self.slot.stamp.store(now.0, Relaxed);
+        self.slot.state.fetch_or(TIMED, Relaxed);
+    }
+
+    /// The time since `start_timing`, if that was called and the loan is current.
+    #[inline]
+    pub(crate) fn held(self, clock: &impl Clock) -> Option<Duration> {
+        let state = self.slot.state.load(Relaxed);
+        (state & TIMED != 0 && self.is_in(state)).then(|| (clock.now() - self.slot.stamp()).into())
+    }
+
     #[inline]
     pub(in crate::engine) fn remember(self) {
         self.slot.remember();
@@ -63,7 +77,7 @@ impl Loan {
 
     #[inline]
     fn is_in(self, state: u64) -> bool {
-        state & !(HOT | CONTESTED | TRAITS | REPLY_UNREAD)
+        state & !(HOT | CONTESTED | TRAITS | REPLY_UNREAD | TIMED)
             == self.generation << GENERATION_SHIFT | LENT
             && !self.is_inherited()
     }

@@ -53,8 +53,10 @@ const INSPECTED: u64 = 1 << 5;
 const TRAITS: u64 = RESETS | INSPECTED;
 /// The holder of this cold slot must read the reply to its last reset before using it.
 const REPLY_UNREAD: u64 = 1 << 6;
-/// The remaining 57 bits last 45 years at a loan every 10 ns.
-const GENERATION_SHIFT: u32 = 7;
+/// The loan of this cold slot is being timed for observers, so its `stamp` is precise.
+const TIMED: u64 = 1 << 7;
+/// The remaining 56 bits last 22 years at a loan every 10 ns.
+const GENERATION_SHIFT: u32 = 8;
 
 /// A hint is followed only to a slot returned this recently. Otherwise each thread would keep a
 /// resource of its own alive, and a quiet pool would never shrink.

@@ -96,7 +96,7 @@ pub struct Sim {
     pub callers: Vec<Caller>,
     /// What each caller asked for, with the ticket of its last wait.
     pub requests: Vec<Request>,
-    conversations: Vec<Conversation>,
+    pub conversations: Vec<Conversation>,
     /// Whether each caller wants a loan, and so joins the queue when it waits.
     borrows: Vec<bool>,
     pub asked_at: Vec<Tick>,
@@ -386,6 +386,8 @@ impl Sim {
     fn hold(&mut self, caller: usize, loan: Loan) {
         let number = loan.handle() as u64;
         assert!(!self.replies.contains_key(&number), "lent before its reply was found good");
+        let expected = self.engine.is_observed().then(|| self.since(self.asked_at[caller]));
+        assert_eq!(self.conversations[caller].waited(), expected);
         self.note(Fact::Lent(number));
         self.fake.hold(number);
         self.callers[caller] = Caller::Holding(loan);

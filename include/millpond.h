@@ -41,11 +41,17 @@
 #define MILLPOND_ACQUIRE_OPTIONS_INIT \
     {sizeof(millpond_acquire_options), MILLPOND_DEFAULT_TIMEOUT, 0, __LINE__, __FILE__, NULL, NULL}
 
+// Initialises a `millpond_observer` with no callbacks.
+#define MILLPOND_OBSERVER_INIT {sizeof(millpond_observer), NULL, NULL, NULL, NULL, NULL}
+
 // One run of a hook. It gives the hook's deadline, and takes its error.
 typedef struct millpond_call millpond_call;
 
 // Hooks and options, from which any number of pools can be made.
 typedef struct millpond_config millpond_config;
+
+// The means to stop one observer.
+typedef struct millpond_observation millpond_observation;
 
 // A pool, or the singleton's permanent handle.
 typedef struct millpond_pool millpond_pool;
@@ -198,6 +204,26 @@ typedef struct millpond_resource_info {
 
 // Is shown one row of a snapshot.
 typedef void (*millpond_visit_fn)(void *context, const struct millpond_resource_info *row);
+
+// Is told how long something took.
+typedef void (*millpond_duration_fn)(void *context, double ms);
+
+// Watches a pool, for metrics and tracing. Start from `MILLPOND_OBSERVER_INIT`, and set at least one of
+// the three `on_` callbacks. They run side by side on several threads.
+typedef struct millpond_observer {
+    // `sizeof(millpond_observer)`.
+    size_t struct_size;
+    // A caller has got its resource, after this long. It runs on the caller's thread.
+    millpond_duration_fn on_acquire;
+    // A loan has ended in any way, after this long. It runs on the thread that ended the loan.
+    millpond_duration_fn on_release;
+    // Gets every event. Unlike a config's `on_event`, it leaves the warnings on stderr on.
+    millpond_event_fn on_event;
+    // For the callbacks.
+    void *context;
+    // May be NULL. It is given `context` once, on any thread, after the last callback has returned.
+    millpond_free_fn finalize;
+} millpond_observer;
 
 // The value that the server has reported for a setting, as from `PQparameterStatus`; or NULL.
 typedef const char *(*millpond_setting_fn)(void *context, const char *name);
@@ -561,6 +587,24 @@ millpond_status millpond_pool_snapshot(const struct millpond_pool *pool,
                                        millpond_visit_fn visit,
                                        void *context,
                                        struct millpond_error *error);
+
+// Tells a copy of `*observer` of every event, and of each loan that is asked for from now on, until it
+// is stopped or the pool has gone. The singleton's observers pass to each pool that takes its place.
+// While a pool has an observer, every loan takes the pool's lock.
+//
+// Takes over `context`, even on failure, unless `struct_size` is refused. `observation` may be NULL if
+// you will never stop the observer. Otherwise free `*observation`, which is NULL on failure.
+millpond_status millpond_pool_observe(struct millpond_pool *pool,
+                                      const struct millpond_observer *observer,
+                                      struct millpond_observation **observation,
+                                      struct millpond_error *error);
+
+// Stops an observer. It does not wait for callbacks that other threads have begun, so free `context` in
+// `finalize`. It can be repeated, and called after the pool was freed. NULL is ignored.
+void millpond_observation_stop(const struct millpond_observation *observation);
+
+// Frees the handle. An observer that was not stopped goes on observing. NULL is ignored.
+void millpond_observation_free(struct millpond_observation *observation);
 
 // Never NULL. The effect of `setup_sql`, which may be NULL, holds for every loan. With `keep_session`
 // a reset only rolls back, and `setup_sql` runs once.

@@ -12,6 +12,7 @@
 #include "millpond/errors.hpp"
 #include "millpond/hooks.hpp"
 #include "millpond/lease.hpp"
+#include "millpond/observer.hpp"
 #include "millpond/pool.hpp"
 #include "millpond/reports.hpp"
 #include "millpond/singleton.hpp"

@@ -48,7 +48,7 @@ demo-c: $(C_EXAMPLES)
 
 # ---- Tests. Each is built in one or more variants: plain, address and thread.
 
-C_SUITES := misuse hooks resets sessions singleton requests load process fuzz stress wrapper scenarios
+C_SUITES := misuse hooks observers resets sessions singleton requests load process fuzz stress wrapper scenarios
 C_HOST := $(shell rustc --print host-tuple)
 C_RUNTIME = $(wildcard $(shell rustc --print target-libdir)/librustc-*_rt.$(1).a)
 # ThreadSanitizer must see inside std's locks, so std is rebuilt from its source.
@@ -94,7 +94,7 @@ C_RUN = for suite in $^; do echo "== $${suite\#$(C_OUT)/}"; timeout 300 $$suite;
 test-c: $(addprefix $(C_OUT)/plain/,$(C_SUITES) allocations unload visibility) $(C_EXAMPLES) | $(C_SHARED)
 	@export LD_LIBRARY_PATH=$(C_PREFIX)/lib; $(C_RUN)
 test-c-sanitizers: $(addprefix $(C_OUT)/address/,$(C_SUITES)) \
-		$(addprefix $(C_OUT)/thread/,stress requests singleton)
+		$(addprefix $(C_OUT)/thread/,stress requests singleton observers)
 	@export TSAN_OPTIONS=halt_on_error=1; $(C_RUN)
 
 soak-c: $(C_OUT)/plain/stress

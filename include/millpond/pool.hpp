@@ -8,6 +8,7 @@
 #include "errors.hpp"
 #include "hooks.hpp"
 #include "lease.hpp"
+#include "observer.hpp"
 #include "reports.hpp"
 #include "values.hpp"
 
@@ -139,6 +140,12 @@ public:
         detail::check(millpond_pool_snapshot, pool_, add, &rows);
         if (rows.failure) std::rethrow_exception(rows.failure);
         return std::move(rows.all);
+    }
+
+    /// Tells `observer` of every event, and of each loan that is asked for from now on, until the
+    /// result is stopped. While a pool has an observer, every loan takes the pool's lock.
+    Observation observe(Observer observer) const {
+        return detail::observe(pool_, std::move(observer));
     }
 
     /// Changes `max_size`. A pool that is now too big shrinks as loans return.

@@ -162,6 +162,8 @@ declare_event_kinds! {
 pub struct Event {
     /// What happened.
     pub kind: EventKind,
+    /// The pool's name, as it was given.
+    pub pool: String,
     /// One line of plain text that names the pool.
     pub message: String,
     /// The hook's own error, if it raised one.

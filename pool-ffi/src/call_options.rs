@@ -3,7 +3,8 @@
 use crate::error::{Failure, HookError};
 use crate::numbers::{DEFAULT_TIMEOUT, timeout};
 use crate::pointer::{UserPointer, millpond_free_fn};
-use millpond::engine::{Dialect, Site, Value};
+use crate::struct_size;
+use millpond::engine::Site;
 use millpond::{Acquire, Error, Timeout};
 use std::ffi::{c_char, c_void};
 
@@ -37,9 +38,6 @@ pub struct millpond_acquire_options {
     pub context: *mut c_void,
 }
 
-/// Beyond this, a `struct_size` is taken for garbage.
-const LARGEST_OPTIONS: usize = 1024;
-
 /// A call's options, checked.
 #[derive(Clone, Copy)]
 pub(crate) struct CallOptions {
@@ -63,11 +61,10 @@ impl CallOptions {
         if options.is_null() {
             return Ok(Self::at(Site::UNKNOWN));
         }
-        // SAFETY: as the caller promises; the rest is read once the size says that it is there.
-        let options = unsafe {
-            check_size(options)?;
-            &*options
-        };
+        const SIZE: &str =
+            "sizeof(millpond_acquire_options), as MILLPOND_ACQUIRE_OPTIONS_INIT sets it";
+        // SAFETY: as the caller promises.
+        let options = unsafe { struct_size::checked(options, "options", SIZE) }?;
         Ok(Self {
             timeout: timeout(options.timeout_ms)?,
             priority: options.priority,
@@ -92,27 +89,6 @@ impl CallOptions {
         }
         error.into()
     }
-}
-
-/// A newer header's struct is accepted only if the fields that this library lacks are all zero. When the
-/// struct grows, every size that was ever frozen must stay acceptable.
-///
-/// # Safety
-/// `options` points to as many bytes as its first field says, if that is plausible.
-unsafe fn check_size(options: *const millpond_acquire_options) -> Result<(), Error> {
-    const KNOWN: usize = size_of::<millpond_acquire_options>();
-    // SAFETY: as the caller promises.
-    let size = unsafe { (*options).struct_size };
-    if !(KNOWN..=LARGEST_OPTIONS).contains(&size) {
-        let allowed = "sizeof(millpond_acquire_options), as MILLPOND_ACQUIRE_OPTIONS_INIT sets it";
-        return Err(Dialect::C.refuse("struct_size", Value::Int(size as i128), allowed));
-    }
-    // SAFETY: as the caller promises.
-    let unknown = unsafe { std::slice::from_raw_parts(options.add(1).cast::<u8>(), size - KNOWN) };
-    if unknown.iter().any(|&byte| byte != 0) {
-        return Err(Error::config("options has a field set that needs a newer libmillpond"));
-    }
-    Ok(())
 }
 
 /// The borrower's site, if a quick look shows that the options are valid. The fast path does not wait,

@@ -44,17 +44,13 @@ pub struct millpond_event {
 pub type millpond_event_fn =
     Option<unsafe extern "C-unwind" fn(user: *mut c_void, event: *const millpond_event)>;
 
-pub(crate) fn listener(
-    on_event: millpond_event_fn,
-    user: UserPointer,
-    pool_name: &str,
-) -> impl Fn(&Event) + use<> {
-    let pool_name = CText::new(pool_name);
-    move |event| match on_event {
-        // SAFETY: the header's contract.
-        Some(callback) => show(event, &pool_name, |event| unsafe { callback({ user }.0, event) }),
-        None if event.is_warning => warn(event),
-        None => {}
+/// The listener of a pool whose config has this `on_event`, which may be null.
+pub(crate) fn listener(on_event: millpond_event_fn, user: UserPointer) -> impl Fn(&Event) {
+    move |event| {
+        if on_event.is_none() && event.is_warning {
+            warn(event);
+        }
+        send(event, on_event, user);
     }
 }
 
@@ -65,7 +61,10 @@ fn warn(event: &Event) {
     unsafe { libc::write(2, line.as_ptr().cast(), line.len() as _) };
 }
 
-fn show(event: &Event, pool_name: &CText, callback: impl FnOnce(&millpond_event)) {
+/// Calls `on_event`, unless it is null, with the event as C sees it.
+pub(crate) fn send(event: &Event, on_event: millpond_event_fn, user: UserPointer) {
+    let Some(on_event) = on_event else { return };
+    let pool_name = CText::new(&*event.pool);
     let kind = EVENT_KINDS.iter().position(|row| row.name == event.kind.name());
     let details = event.kind.details();
     let reason = details.reason.map(|reason| reason.name());
@@ -77,7 +76,7 @@ fn show(event: &Event, pool_name: &CText, callback: impl FnOnce(&millpond_event)
     let [kind_name, message, reason, hook, site, cause] =
         [Some(event.kind.name()), Some(&*event.message), reason, hook, site, cause].map(CText::new);
     let payload = failure.and_then(|failure| failure.payload.as_ref());
-    callback(&millpond_event {
+    let event = millpond_event {
         kind: kind.expect("the table has every kind") as millpond_event_kind,
         is_warning: event.is_warning,
         kind_name: kind_name.as_ptr(),
@@ -90,5 +89,7 @@ fn show(event: &Event, pool_name: &CText, callback: impl FnOnce(&millpond_event)
         cause: cause.as_ptr(),
         payload: payload.map(|payload| payload.pointer).unwrap_or_default().0,
         free_payload: payload.and_then(|payload| payload.free),
-    });
+    };
+    // SAFETY: the header's contract. The event's text outlives the call.
+    unsafe { on_event(user.0, &event) };
 }

@@ -74,7 +74,7 @@ pub(crate) struct CFactory {
 impl CFactory {
     pub fn into_pool(self, options: Options) -> Result<Pool<Self>, Error> {
         let (callbacks, user) = (self.callbacks, self.user);
-        let on_event = event::listener(callbacks.on_event, user, options.name());
+        let on_event = event::listener(callbacks.on_event, user);
         let mut builder = Builder::with_options(self, options).on_event(on_event);
         if callbacks.validate.is_some() {
             builder =

@@ -41,6 +41,8 @@ mod stats;
 
 mod event;
 
+mod observer;
+
 mod postgres;
 
 mod session;
@@ -48,6 +50,8 @@ mod session;
 mod numbers;
 
 mod pointer;
+
+mod struct_size;
 
 mod text;
 

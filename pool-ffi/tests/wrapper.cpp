@@ -353,6 +353,39 @@ static void a_reset_in_two_steps_is_finished_before_the_next_loan() {
     }
 }
 
+static void an_observer_that_throws_is_still_told_until_it_is_stopped() {
+    struct Seen {
+        std::atomic<int> acquires{0}, creates{0};
+        Observer::Millis held{};
+    };
+    const auto seen = std::make_shared<Seen>();
+    const Pool pool(things());
+    const Observation observation = pool.observe({
+        [seen](Observer::Millis) { throw Refused(++seen->acquires); },
+        [seen](Observer::Millis held) { seen->held = held; },
+        [seen](const Event &event) { seen->creates += event.kind == MILLPOND_EVENT_CREATE; },
+    });
+    pool.with([](Thing &) { sleep_ms(20); });
+    CHECK(seen->acquires == 1 && seen->held >= 20ms);
+    CHECK(next_id(pool) > 0 && seen->acquires == 2);
+    AWAIT(seen->creates == 1);
+
+    observation.stop();
+    CHECK(next_id(pool) > 0 && seen->acquires == 2);
+    AWAIT(seen.use_count() == 1);
+}
+
+static void an_observer_outlives_its_observation_but_not_its_pool() {
+    const auto releases = std::make_shared<int>();
+    {
+        const Pool pool(things());
+        pool.observe({nullptr, [releases](Observer::Millis) { ++*releases; }});
+        CHECK(next_id(pool) > 0 && *releases == 1);
+        SAYS(thrown_by<ConfigError>([&] { pool.observe({}); }).what(), "an observer needs");
+    }
+    AWAIT(releases.use_count() == 1);
+}
+
 int main(int argc, char **argv) {
     if (argc > 1) return return_from_main(argv[1]);
     RUN(pools_are_made_from_any_callable);
@@ -366,6 +399,8 @@ int main(int argc, char **argv) {
     RUN(a_slow_create_outlives_its_pool_with_what_it_captured);
     RUN(close_waits_for_a_create_that_the_destructor_would_leave);
     RUN(a_hung_create_does_not_hold_up_an_exit);
+    RUN(an_observer_that_throws_is_still_told_until_it_is_stopped);
+    RUN(an_observer_outlives_its_observation_but_not_its_pool);
     RUN(durations_keep_their_meaning);
     RUN(errors_have_their_own_types_and_name_the_borrow_site);
     RUN(the_singleton_follows_replace_and_keeps_its_type);

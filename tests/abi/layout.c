@@ -1,4 +1,5 @@
-/* Prints the size of each public struct, and the offset and size of each field. */
+/* Prints the size of each public struct, and the offset and size of each field. The stats
+ * that are not listed are checked by abidiff alone. */
 #include <millpond.h>
 
 #include <stdio.h>
@@ -38,6 +39,14 @@ int main(void) {
     FIELD(millpond_acquire_options, file);
     FIELD(millpond_acquire_options, on_payload);
     FIELD(millpond_acquire_options, context);
+
+    SIZE(millpond_observer);
+    FIELD(millpond_observer, struct_size);
+    FIELD(millpond_observer, on_acquire);
+    FIELD(millpond_observer, on_release);
+    FIELD(millpond_observer, on_event);
+    FIELD(millpond_observer, context);
+    FIELD(millpond_observer, finalize);
 
     SIZE(millpond_lease);
     FIELD(millpond_lease, resource);

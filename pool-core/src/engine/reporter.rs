@@ -104,6 +104,7 @@ impl Reporter {
         let fault = Fault { text: self.blame(hook, &fault), ..fault };
         step.effects.events.push(Event {
             kind: EventKind::HookFailure(hook),
+            pool: self.config.options.name.clone(),
             message: self.say(&fault.text),
             cause: fault.cause.clone(),
             // An hour's outage would otherwise log one line some 15,000 times.
@@ -137,7 +138,8 @@ impl Reporter {
     }
 
     fn inform<W>(&self, kind: EventKind, what: impl Display, step: &mut Step<'_, W>) {
-        let event = Event { kind, message: self.say(what), cause: None, is_warning: false };
+        let pool = self.config.options.name.clone();
+        let event = Event { kind, pool, message: self.say(what), cause: None, is_warning: false };
         step.effects.events.push(event);
     }
 
@@ -148,7 +150,9 @@ impl Reporter {
         cause: Option<Cause>,
         step: &mut Step<'_, W>,
     ) {
-        step.effects.events.push(Event { kind, message: self.say(what), cause, is_warning: true });
+        let pool = self.config.options.name.clone();
+        let event = Event { kind, pool, message: self.say(what), cause, is_warning: true };
+        step.effects.events.push(event);
     }
 
     fn say(&self, what: impl Display) -> String {

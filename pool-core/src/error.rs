@@ -43,7 +43,7 @@ impl fmt::Display for Details {
     }
 }
 
-// By hand, since a derived `source` would be the `Arc`, which does not downcast to the hook's type.
+// This is written by hand, since a derived `source` would be the `Arc`, which does not downcast to the hook's type.
 impl std::error::Error for Details {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.cause.as_deref().map(|cause| cause as _)

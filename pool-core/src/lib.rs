@@ -26,6 +26,7 @@
 pub mod engine;
 pub mod tables;
 
+mod clock;
 mod error;
 mod event;
 mod options;

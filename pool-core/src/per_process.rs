@@ -7,7 +7,7 @@ use once_cell::race::OnceBox;
 /// sockets belong to the parent, so a child neither reads nor drops it.
 pub struct PerProcess<T> {
     depth: u16,
-    /// `None` only while dropping.
+    /// This is `None` only while dropping.
     value: Option<T>,
     child: OnceBox<Self>,
 }

@@ -1,6 +1,6 @@
 //! When creates may be tried after a failure, and when callers should stop waiting for them.
 
-use super::clock::{Span, Tick};
+use crate::clock::{Span, Tick};
 use crate::error::{Cause, Fault};
 use crate::event::Hook;
 
@@ -21,10 +21,11 @@ pub(super) struct Breaker {
     blamed: Hook,
     /// The last failure and its time. Its cause is let go once creates work again.
     last: Option<(Fault, Tick)>,
+    jitter: fastrand::Rng,
 }
 
 impl Breaker {
-    pub fn new(threshold: usize) -> Self {
+    pub fn new(threshold: usize, jitter: fastrand::Rng) -> Self {
         Self {
             threshold,
             failures: 0,
@@ -33,6 +34,7 @@ impl Breaker {
             retry_at: Tick(0),
             blamed: Hook::Create,
             last: None,
+            jitter,
         }
     }
 
@@ -75,14 +77,7 @@ impl Breaker {
 
     /// Counts the failure of a create that began in `round`. Returns the previous fault, for
     /// dropping outside the lock.
-    pub fn fail(
-        &mut self,
-        round: u32,
-        hook: Hook,
-        fault: Fault,
-        now: Tick,
-        jitter: &mut fastrand::Rng,
-    ) -> Option<Fault> {
+    pub fn fail(&mut self, round: u32, hook: Hook, fault: Fault, now: Tick) -> Option<Fault> {
         if round == self.round {
             if !self.is_failing() {
                 self.failing_since = now;
@@ -91,7 +86,8 @@ impl Breaker {
             self.blamed = hook;
             let pause = PAUSES.get(self.failures - 1).filter(|_| !self.is_open());
             let Span(longest) = *pause.unwrap_or(&LONGEST_PAUSE);
-            self.start_round(now + Span(jitter.u64(longest / 5 * 4..=longest)));
+            let pause = Span(self.jitter.u64(longest / 5 * 4..=longest));
+            self.start_round(now + pause);
         }
         self.last.replace((fault, now)).map(|(previous, _)| previous)
     }

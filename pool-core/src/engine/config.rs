@@ -1,7 +1,7 @@
 //! The little that a pool keeps outside its lock, and therefore keeps across a fork.
 
-use super::clock::Span;
 use super::slots::{PoolId, WARM};
+use crate::clock::Span;
 use crate::error::Error;
 use crate::options::{IdleOrder, Limits, Options};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};

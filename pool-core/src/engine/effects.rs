@@ -1,8 +1,8 @@
 //! What the engine asks its driver to do once the lock is released.
 
-use super::clock::Tick;
 use super::request::Ticket;
 use super::slots::{Loan, Slot, SlotId};
+use crate::clock::Tick;
 use crate::error::{Cause, Error};
 use crate::event::{Event, Hook};
 use crate::stats::CloseReport;

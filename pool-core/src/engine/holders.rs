@@ -1,10 +1,10 @@
 //! Who held what at one moment, kept so that a storm of timeouts does not search the pool for each one.
 
-use super::clock::Tick;
 use super::inventory::{Record, Resources};
-use super::request::Borrower;
+use super::slots::Borrower;
 use super::slots::{Phase, SlotId};
 use super::timer::sweep_gap;
+use crate::clock::Tick;
 use crate::stats::Holder;
 use std::collections::BTreeMap;
 

@@ -16,7 +16,6 @@
 //! In a forked child the engine starts again, empty. It ignores inherited loans, jobs and waits.
 
 mod breaker;
-mod clock;
 mod config;
 mod conversation;
 mod effects;
@@ -36,19 +35,18 @@ mod supply;
 mod sync;
 mod timer;
 
+pub use crate::clock::{Clock, SystemClock, Tick, Timeout};
 pub use crate::error::Fault;
 pub use crate::options::{Dialect, Options, Value};
 pub use crate::per_process::PerProcess;
-pub use clock::{Clock, SystemClock, Tick};
 pub use config::Hooks;
 pub use conversation::{Conversation, News, Next};
 pub use effects::{Acquired, Created, Effects, Job, Outcome};
 pub use hook_marks::HookMark;
 pub use mailbox::{Mailbox, Pause};
-pub use request::{Borrower, CloseWait, Ending, Request, Reset, Ticket, Timeout, Verdict};
-pub use slots::{Loan, Returning, Site, SlotId};
+pub use request::{CloseWait, Ending, Request, Reset, Ticket, Verdict};
+pub use slots::{Borrower, Loan, Returning, Site, SlotId};
 
-pub(crate) use clock::Span;
 pub(crate) use slots::{PoolId, claim};
 
 use crate::{CloseReport, Error, ResourceInfo, Stats};
@@ -282,12 +280,15 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     #[inline]
     fn begin_release(&self, loan: Loan, ending: Ending) -> Result<Released, Returning> {
         let Some(returning) = loan.seize(&self.clock) else { return Ok(Released::Stale) };
-        Self::triage(returning, ending).map(Released::Inspect)
+        Self::needs_hooks(returning, ending).map(Released::Inspect)
     }
 
     /// `Ok` if hooks must see the resource; otherwise it goes straight to `take_back`.
     #[inline]
-    pub(crate) fn triage(mut returning: Returning, ending: Ending) -> Result<Returning, Returning> {
+    pub(crate) fn needs_hooks(
+        mut returning: Returning,
+        ending: Ending,
+    ) -> Result<Returning, Returning> {
         returning.failed = ending == Ending::Error;
         match ending {
             Ending::Clean if returning.is_inspected() => Ok(returning),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 const END: u32 = u32::MAX;
-/// In `prev`: the id is among the stragglers.
+/// An id whose `prev` is this is in the tree of stragglers, and not in the run.
 const STRAGGLER: u32 = u32::MAX - 1;
 
 #[derive(Clone, Copy)]

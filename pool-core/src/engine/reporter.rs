@@ -1,10 +1,10 @@
 //! Words the pool's events and errors, and keeps the totals of what it has reported.
 
 use super::breaker::Breaker;
-use super::clock::{Span, Tick};
 use super::config::Config;
 use super::inventory::Record;
 use super::step::Step;
+use crate::clock::{Span, Tick};
 use crate::error::{Cause, Error, ErrorKind, Fault};
 use crate::event::{Event, EventKind, Hook};
 use crate::stats::Stats;

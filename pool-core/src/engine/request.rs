@@ -1,79 +1,8 @@
-//! What a caller asks for, and who is asking.
+//! What a caller asks for, and what it says when its loan ends.
 
-use super::clock::{Span, Tick};
-use super::slots::Site;
+use super::slots::Borrower;
+use crate::clock::{Tick, Timeout};
 use crate::error::Fault;
-use std::time::Duration;
-
-/// How long one call may wait.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Timeout {
-    /// `acquire_timeout`; for `close`, 30 seconds.
-    #[default]
-    Default,
-    /// No limit.
-    Never,
-    /// This long.
-    After(Duration),
-}
-
-impl Timeout {
-    #[inline]
-    pub(super) fn or(self, default: Span) -> Span {
-        match self {
-            Self::Default => default,
-            Self::Never => Span::FOREVER,
-            Self::After(duration) => Some(duration).into(),
-        }
-    }
-}
-
-impl From<Duration> for Timeout {
-    fn from(duration: Duration) -> Self {
-        Self::After(duration)
-    }
-}
-
-impl From<Option<Duration>> for Timeout {
-    fn from(duration: Option<Duration>) -> Self {
-        duration.map_or(Self::Never, Self::After)
-    }
-}
-
-/// Who is borrowing, for fairness and for diagnosis.
-#[derive(Clone, Copy, Debug)]
-pub struct Borrower {
-    pub(super) site: Site,
-    pub(super) id: u32,
-    pub(super) is_thread: bool,
-}
-
-impl Borrower {
-    pub(super) const ANONYMOUS: u32 = 0;
-    /// Stands for the calling thread until the slot layer, which knows its number, replaces it.
-    pub(super) const THIS_THREAD: u32 = u32::MAX;
-
-    /// The calling thread. It may briefly overtake other threads, and be overtaken by them.
-    #[inline]
-    pub fn thread(site: Site) -> Self {
-        Self { site, id: Self::THIS_THREAD, is_thread: true }
-    }
-
-    /// An async caller, which neither overtakes nor is handed a nudge.
-    #[inline]
-    pub fn task(site: Site) -> Self {
-        Self { site, id: Self::ANONYMOUS, is_thread: false }
-    }
-
-    /// Names the task or greenlet, so that a timeout can say that the caller itself is a holder.
-    #[inline]
-    #[must_use]
-    pub fn known_as(self, identity: u64) -> Self {
-        // Hashed to fit the slot. The top bit keeps these apart from thread numbers.
-        let hash = (identity.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 34) as u32;
-        Self { id: hash | 1 << 31, ..self }
-    }
-}
 
 /// One call to `acquire`.
 #[derive(Clone, Copy, Debug)]

@@ -1,8 +1,8 @@
 //! What every part is handed during one call to the engine: the time, the timer and the effects.
 
-use super::clock::{Clock, Span, Tick};
 use super::effects::Effects;
 use super::timer::Timer;
+use crate::clock::{Clock, Span, Tick};
 use crate::error::Fault;
 
 /// Reads each clock at most once, and only when it is asked for.

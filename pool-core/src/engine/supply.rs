@@ -1,12 +1,12 @@
 //! When to start a create, given who is waiting and how creates have been faring.
 
 use super::breaker::Breaker;
-use super::clock::{Span, Tick};
 use super::config::Config;
 use super::inventory::{Inventory, LEAST_PATIENCE, State};
 use super::reporter::Reporter;
 use super::slots::SlotId;
 use super::step::Step;
+use crate::clock::{Span, Tick};
 use crate::error::Fault;
 use crate::event::Hook;
 
@@ -37,7 +37,7 @@ pub(super) struct Supply {
 /// Starting creates.
 impl Supply {
     pub fn new(config: &Config) -> Self {
-        let breaker = Breaker::new(config.options.breaker_threshold);
+        let breaker = Breaker::new(config.options.breaker_threshold, config.jitter());
         Self { breaker, trusts_probe_until: Tick(0) }
     }
 
@@ -186,13 +186,7 @@ impl Supply {
         self.trusts_probe_until = Tick(0);
         let was_open = self.breaker.is_open();
         let fault = reporter.create_failed(hook, fault, &self.breaker, step);
-        let previous = self.breaker.fail(
-            inventory.resources[id].round,
-            hook,
-            fault,
-            step.now(),
-            &mut inventory.jitter,
-        );
+        let previous = self.breaker.fail(inventory.resources[id].round, hook, fault, step.now());
         step.drop_later(previous);
         if self.breaker.is_open() && !was_open {
             reporter.breaker_opened(&self.breaker, step);

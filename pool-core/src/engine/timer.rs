@@ -1,6 +1,6 @@
 //! When the driver must next call `tick`, and when that tick must sweep over every resource.
 
-use super::clock::{Span, Tick};
+use crate::clock::{Span, Tick};
 
 /// Sweeps are spaced by this for each resource, so that they take a bounded share of one core.
 const GAP_PER_RESOURCE: Span = Span(5_000);

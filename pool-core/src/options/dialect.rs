@@ -1,6 +1,6 @@
 //! Raw values from a host, and how each host spells names, units and misuse.
 
-use crate::engine::Timeout;
+use crate::clock::Timeout;
 use crate::error::Error;
 use crate::text::Plain;
 use heck::ToLowerCamelCase;

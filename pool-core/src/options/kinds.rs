@@ -1,7 +1,7 @@
 //! The kinds of value that an option can take, and how each is checked.
 
 use super::dialect::{Dialect, Value};
-use crate::engine::Span;
+use crate::clock::Span;
 use crate::error::Error;
 
 const LARGEST_POOL: usize = 1_000_000;

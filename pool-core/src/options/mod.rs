@@ -7,7 +7,7 @@ mod table;
 pub use dialect::{Dialect, Value};
 pub use kinds::{IdleOrder, OptionKind};
 
-use crate::engine::Span;
+use crate::clock::Span;
 use crate::error::Error;
 
 const NO_LIMIT: usize = usize::MAX;

@@ -1,6 +1,6 @@
 //! Gathers a threaded pool's hooks and options.
 
-use super::factory::{BoxError, Call, Factory, Optional};
+use super::factory::{BoxError, Call, Factory, OptionalHooks};
 use super::pool::Pool;
 use crate::engine::{Dialect, Options, Value};
 use crate::{Error, Event, IdleOrder, Reset};
@@ -11,8 +11,20 @@ use std::time::Duration;
 #[must_use]
 pub struct Builder<F: Factory> {
     factory: F,
-    hooks: Optional<F::Resource>,
+    hooks: OptionalHooks<F::Resource>,
     options: Result<Options, Error>,
+}
+
+impl<F: Factory> Pool<F> {
+    /// A pool with the default options, which starts nothing until it is used.
+    pub fn new(factory: F) -> Self {
+        Self::builder(factory).build().expect("the defaults are consistent")
+    }
+
+    /// Starts a pool with options or optional hooks.
+    pub fn builder(factory: F) -> Builder<F> {
+        Builder::with_options(factory, Options::new(Dialect::Rust))
+    }
 }
 
 /// The setter of one option, by its kind.
@@ -51,7 +63,7 @@ macro_rules! setters {
 impl<F: Factory> Builder<F> {
     /// Starts from options that were set by name, as a binding does.
     pub fn with_options(factory: F, options: Options) -> Self {
-        let hooks = Optional {
+        let hooks = OptionalHooks {
             validate: None,
             reset: None,
             finish_reset: None,
@@ -60,10 +72,6 @@ impl<F: Factory> Builder<F> {
             on_event: None,
         };
         Self { factory, hooks, options: Ok(options) }
-    }
-
-    pub(super) fn new(factory: F) -> Self {
-        Self::with_options(factory, Options::new(Dialect::Rust))
     }
 
     fn set(mut self, name: &str, value: Value<'_>) -> Self {

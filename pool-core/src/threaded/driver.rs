@@ -5,18 +5,18 @@
 //! those at a time, which makes access to the resource exclusive. The one overlap is `abort`, which
 //! touches only its own field, and which the engine lets end before it starts `destroy`.
 
-use super::crew::{Crew, Timed};
-use super::factory::{Call, Factory, Optional, Unblock, guarded};
+use super::factory::{Call, Factory, OptionalHooks, Unblock, guarded};
 use super::observer::Observers;
 use super::sleep::{Sleeper, Waiter};
+use super::workers::{Ticks, Workers};
 use crate::engine::{Created, Effects, Engine, Fault, Hooks, Job, Options, PerProcess, Tick};
 use crate::{Error, Event, Hook};
 use std::cell::UnsafeCell;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-/// A resource, with the pool that it keeps alive. Loans so need no reference count of their own.
-/// Aligned so that two threads' resources never share a cache line.
+/// A resource, with the pool that it keeps alive. Because of that, a loan needs no reference count.
+/// It is aligned so that two threads' resources never share a cache line.
 #[repr(align(64))]
 pub(super) struct Pooled<F: Factory> {
     pub resource: UnsafeCell<F::Resource>,
@@ -31,18 +31,22 @@ impl<F: Factory> Pooled<F> {
     }
 }
 
-/// Aligned so that the count of its `Arc` is not on a cache line that every loan reads.
+/// It is aligned so that the count of its `Arc` is not on a cache line that every loan reads.
 #[repr(align(64))]
 pub(super) struct Driver<F: Factory> {
     pub engine: Engine<Waiter>,
-    pub hooks: Optional<F::Resource>,
+    pub hooks: OptionalHooks<F::Resource>,
     pub observers: Observers,
     factory: F,
-    crew: PerProcess<Arc<Crew>>,
+    workers: PerProcess<Arc<Workers>>,
 }
 
 impl<F: Factory> Driver<F> {
-    pub fn new(factory: F, hooks: Optional<F::Resource>, options: Options) -> Result<Self, Error> {
+    pub fn new(
+        factory: F,
+        hooks: OptionalHooks<F::Resource>,
+        options: Options,
+    ) -> Result<Self, Error> {
         let present = Hooks {
             validate: hooks.validate.is_some(),
             is_broken: hooks.is_broken.is_some(),
@@ -55,17 +59,17 @@ impl<F: Factory> Driver<F> {
             hooks,
             observers: Observers::default(),
             factory,
-            crew: PerProcess::new(Arc::default()),
+            workers: PerProcess::new(Arc::default()),
         })
     }
 
-    pub fn crew(&self) -> &Arc<Crew> {
-        self.crew.get(Arc::default)
+    pub fn workers(&self) -> &Arc<Workers> {
+        self.workers.get(Arc::default)
     }
 
     #[inline]
-    pub fn revive_threads(self: &Arc<Self>) {
-        self.crew().revive(|| Arc::<Self>::downgrade(self));
+    pub fn retry_spawns(self: &Arc<Self>) {
+        self.workers().retry_spawns(|| Arc::<Self>::downgrade(self));
     }
 
     /// Tells the engine something, and carries out what it answers.
@@ -89,10 +93,10 @@ impl<F: Factory> Driver<F> {
         self.engine.deliver(&mut effects, Sleeper::wake);
         for job in effects.jobs {
             let driver = self.clone();
-            self.crew().run(Box::new(move || driver.run(job)));
+            self.workers().run(Box::new(move || driver.run(job)));
         }
         if effects.timer_moved {
-            self.crew().move_timer(Arc::<Self>::downgrade(self));
+            self.workers().move_timer(Arc::<Self>::downgrade(self));
         }
         effects.events.iter().for_each(|event| self.tell(event));
     }
@@ -126,7 +130,7 @@ impl<F: Factory> Driver<F> {
             Hook::Reset => {
                 // SAFETY: as for `validate`.
                 let resource = unsafe { &mut *(*pooled).resource.get() };
-                let has_reply = self.finish_reset(resource, &call);
+                let has_reply = self.hooks.finish_reset(resource, &call);
                 has_reply.and_then(|it| it.then_some(()).ok_or_else(Fault::unanswered))
             }
             Hook::Abort => {
@@ -160,12 +164,12 @@ impl<F: Factory> Driver<F> {
     }
 
     pub fn begin_close(self: &Arc<Self>) {
-        self.crew().dismiss();
+        self.workers().stop_lingering();
         self.drive(Engine::begin_close);
     }
 }
 
-impl<F: Factory> Timed for Driver<F> {
+impl<F: Factory> Ticks for Driver<F> {
     fn next_tick(&self) -> Tick {
         self.engine.next_tick()
     }
@@ -178,9 +182,9 @@ impl<F: Factory> Timed for Driver<F> {
         // A slow listener must not stop the clock.
         let events = std::mem::take(&mut effects.events);
         self.carry_out(effects);
-        self.revive_threads();
+        self.retry_spawns();
         if !events.is_empty() {
-            self.clone().crew().run(Box::new(move || {
+            self.clone().workers().run(Box::new(move || {
                 let _in_hook = self.engine.enter_hook(0);
                 events.iter().for_each(|event| self.tell(event));
             }));

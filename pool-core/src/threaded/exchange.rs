@@ -3,7 +3,7 @@
 use super::driver::{Driver, Pooled};
 use super::factory::{Call, Factory};
 use super::lease::Lease;
-use super::sleep::{Sleeper, Waiter, expect_soon, linger_if_in_convoy, note_waking};
+use super::sleep::{Sleeper, Waiter, note_waking, yield_if_just_woken};
 use crate::engine::{
     Clock, CloseWait, Conversation, Loan, News, Next, Outcome, Pause, SystemClock, Tick, Ticket,
     Timeout,
@@ -99,18 +99,18 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                     let call =
                         Call(at_once.unwrap_or_else(|| SystemClock.now() + Some(patience).into()));
                     // SAFETY: the engine has just given us this loan.
-                    News::Reply(driver.finish_reset(unsafe { resource_of::<F>(loan) }, &call))
+                    News::Reply(driver.hooks.finish_reset(unsafe { resource_of::<F>(loan) }, &call))
                 }
                 Next::CheckBroken(loan) => {
                     // SAFETY: as above.
-                    News::Checked(driver.inspect(unsafe { resource_of::<F>(loan) }))
+                    News::Checked(driver.hooks.inspect(unsafe { resource_of::<F>(loan) }))
                 }
                 Next::AskAgain => {
                     *driver = source.find()?;
                     News::Ready
                 }
                 Next::Wait(ticket) => {
-                    driver.revive_threads();
+                    driver.retry_spawns();
                     return Ok(Continue(ticket));
                 }
                 Next::Lend(loan) => {
@@ -121,7 +121,7 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                     return Ok(Break(End::Lent(unsafe { Lease::new(loan) })));
                 }
                 Next::Done => {
-                    driver.revive_threads();
+                    driver.retry_spawns();
                     return Ok(Break(End::Done));
                 }
                 Next::Closed(report) => return Ok(Break(End::Closed(report))),
@@ -132,7 +132,7 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
 
     fn sleep(&self, ticket: Ticket) -> Outcome {
         let waiter = self.waiter.as_ref().expect("named when it queued");
-        linger_if_in_convoy(waiter);
+        yield_if_just_woken(waiter);
         loop {
             let sleeper = Sleeper::Thread(thread::current());
             match self
@@ -143,7 +143,7 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                     note_waking();
                     return outcome;
                 }
-                Pause::Brief => expect_soon(waiter),
+                Pause::Brief => {}
                 Pause::Sleep(Some(limit)) => thread::park_timeout(limit),
                 Pause::Sleep(None) => thread::park(),
             }
@@ -176,13 +176,13 @@ pub(super) fn close<F: Factory>(
     timeout: Timeout,
 ) -> CloseReport {
     let is_in_hook = driver.engine.is_in_hook(0);
-    driver.crew().dismiss();
+    driver.workers().stop_lingering();
     let closing = Exchange::new(driver, Conversation::close(until, timeout, is_in_hook));
     let Ok(End::Closed(report)) = closing.and_then(|mut it| it.block()) else {
         unreachable!("close always ends with its report")
     };
     if report.outstanding == 0 && !is_in_hook {
-        driver.crew().await_quiet();
+        driver.workers().wait_until_idle();
     }
     *report
 }

@@ -1,6 +1,6 @@
 //! The user's side of a threaded pool: how resources are made, checked and closed.
 
-use crate::engine::{Clock, Fault, Reset, SystemClock, Tick};
+use crate::engine::{Clock, Fault, Reset, SystemClock, Tick, Verdict};
 use crate::event::Event;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -70,13 +70,41 @@ type Inspect<R, T> = Box<dyn Fn(&R) -> T + Send + Sync>;
 type Listener = Box<dyn Fn(&Event) + Send + Sync>;
 
 /// The hooks that a pool may do without.
-pub(super) struct Optional<R> {
+pub(super) struct OptionalHooks<R> {
     pub validate: Option<Check<R>>,
     pub reset: Option<Check<R, Reset>>,
     pub finish_reset: Option<Check<R, Reset>>,
     pub is_broken: Option<Inspect<R, Result<bool, BoxError>>>,
     pub abort: Option<Inspect<R, Unblock>>,
     pub on_event: Option<Listener>,
+}
+
+impl<R> OptionalHooks<R> {
+    /// Runs `is_broken`. `Err` means that the resource must not be lent.
+    #[inline]
+    pub fn inspect(&self, resource: &R) -> Result<(), Option<Fault>> {
+        let Some(is_broken) = &self.is_broken else { return Ok(()) };
+        // The answer is kept out of the `Result`, since copying that would stall on its one-byte field.
+        let mut says_broken = false;
+        guarded(|| is_broken(resource).map(|answer| says_broken = answer))?;
+        if says_broken { Err(None) } else { Ok(()) }
+    }
+
+    /// Runs the hooks that a returning resource must pass.
+    #[inline]
+    pub fn clean(&self, resource: &mut R, call: Call) -> Verdict {
+        if let Err(fault) = self.inspect(resource) {
+            return Verdict::Broken(fault);
+        }
+        guarded(|| self.reset.as_ref().map_or(Ok(Reset::Done), |it| it(resource, &call)))
+            .map_or_else(Verdict::ResetFailed, Verdict::Reset)
+    }
+
+    /// Whether the reply has come.
+    pub fn finish_reset(&self, resource: &mut R, call: &Call) -> Result<bool, Fault> {
+        let finish = self.finish_reset.as_ref().expect("only two steps leave a reset unfinished");
+        guarded(|| finish(resource, call)).map(|progress| progress == Reset::Done)
+    }
 }
 
 /// Runs user code, and turns its error or its panic into a fault.

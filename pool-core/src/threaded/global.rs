@@ -35,9 +35,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// # Ok::<(), millpond::Error>(())
 /// ```
 pub struct Global<F: Factory> {
-    /// All that the fast path needs. A stale one is a closed pool's, which has nothing to claim.
+    /// The pool's id, which is all that the fast path needs. If it is out of date it names a closed pool,
+    /// which has nothing to claim.
     id: AtomicU64,
-    /// Lock-free, since a forked child could inherit a lock that is held.
+    /// This is lock-free, since a forked child could inherit a lock that is held.
     pool: ArcSwapOption<Pool<F>>,
     dialect: Dialect,
 }
@@ -103,7 +104,7 @@ impl<F: Factory> Global<F> {
         self.peek(Pool::clone)
     }
 
-    /// For a look that neither waits nor runs user code, and so needs no count of its own.
+    /// Looks at the pool without cloning it. `look` must neither wait nor run user code.
     fn peek<T>(&self, look: impl FnOnce(&Pool<F>) -> T) -> Result<T, Error> {
         self.pool.load().as_deref().map(look).ok_or_else(|| self.dialect.unconfigured())
     }

@@ -1,7 +1,7 @@
 //! A borrowed resource, and the ways in which its loan ends.
 
-use super::driver::{Driver, Pooled};
-use super::factory::{Call, Factory, guarded};
+use super::driver::Pooled;
+use super::factory::{Call, Factory};
 use crate::Error;
 use crate::engine::{Ending, Engine, Fault, Loan, Reset, SystemClock, Verdict};
 use std::fmt;
@@ -38,7 +38,7 @@ impl<F: Factory> Lease<F> {
     pub(super) fn inspect(&self) -> Result<(), Option<Fault>> {
         let pooled = self.pooled();
         // SAFETY: the loan gives exclusive access, and `self` is borrowed, so nothing writes.
-        pooled.driver.inspect(unsafe { &*pooled.resource.get() })
+        pooled.driver.hooks.inspect(unsafe { &*pooled.resource.get() })
     }
 
     /// The resource. Fails only in a forked child, where it belongs to the parent; dereferencing the
@@ -100,12 +100,15 @@ unsafe fn end<F: Factory>(loan: Loan, ending: Ending) -> bool {
     // Each use that can outlast that moment takes a count of its own.
     let driver = unsafe { &(*pooled).driver };
     let to_observers = held.map(|held| (driver.clone(), held));
-    match Engine::<()>::triage(returning, ending) {
-        Err(unseen) => driver.clone().drive(|engine, fx| engine.take_back(unseen, ending, fx)),
+    match Engine::<()>::needs_hooks(returning, ending) {
+        Err(returning) => {
+            driver.clone().drive(|engine, fx| engine.take_back(returning, ending, fx))
+        }
         Ok(mut returning) => {
             // SAFETY: we won `seize`, so nobody else touches the resource.
             let resource = unsafe { &mut *(*pooled).resource.get() };
-            let verdict = driver.clean(resource, Call(driver.engine.reset_deadline(&returning)));
+            let verdict =
+                driver.hooks.clean(resource, Call(driver.engine.reset_deadline(&returning)));
             if let Verdict::Reset(Reset::Done) = verdict {
                 // A timed loan's slot is never hot, so this leaves no observer untold.
                 let Err(cold) = returning.restore(&SystemClock) else { return true };
@@ -118,37 +121,6 @@ unsafe fn end<F: Factory>(loan: Loan, ending: Ending) -> bool {
         driver.observers.tell(&driver.engine, |observer| observer.on_release(held));
     }
     true
-}
-
-impl<F: Factory> Driver<F> {
-    #[inline]
-    pub(super) fn inspect(&self, resource: &F::Resource) -> Result<(), Option<Fault>> {
-        let Some(is_broken) = &self.hooks.is_broken else { return Ok(()) };
-        // Apart from the result, whose copy would stall on a field of one byte.
-        let mut says_broken = false;
-        guarded(|| is_broken(resource).map(|answer| says_broken = answer))?;
-        if says_broken { Err(None) } else { Ok(()) }
-    }
-
-    #[inline]
-    fn clean(&self, resource: &mut F::Resource, call: Call) -> Verdict {
-        if let Err(fault) = self.inspect(resource) {
-            return Verdict::Broken(fault);
-        }
-        guarded(|| self.hooks.reset.as_ref().map_or(Ok(Reset::Done), |it| it(resource, &call)))
-            .map_or_else(Verdict::ResetFailed, Verdict::Reset)
-    }
-
-    /// Whether the reply has come.
-    pub(super) fn finish_reset(
-        &self,
-        resource: &mut F::Resource,
-        call: &Call,
-    ) -> Result<bool, Fault> {
-        let finish =
-            self.hooks.finish_reset.as_ref().expect("only two steps leave a reset unfinished");
-        guarded(|| finish(resource, call)).map(|progress| progress == Reset::Done)
-    }
 }
 
 impl<F: Factory> Drop for Lease<F> {

@@ -2,7 +2,6 @@
 
 mod borrowing;
 mod builder;
-mod crew;
 mod driver;
 mod exchange;
 mod factory;
@@ -11,6 +10,7 @@ mod lease;
 mod observer;
 mod pool;
 mod sleep;
+mod workers;
 
 pub use borrowing::Acquire;
 pub use builder::Builder;

@@ -1,10 +1,9 @@
 //! The threaded pool's handle, and what closes it.
 
 use super::borrowing::{Acquire, Source, borrowing_methods};
-use super::builder::Builder;
 use super::driver::Driver;
 use super::exchange::{Find, close};
-use super::factory::{Factory, Optional};
+use super::factory::{Factory, OptionalHooks};
 use super::lease::Lease;
 use super::observer::{Observation, Observer, Registration};
 use crate::engine::{CloseWait, Engine, Options, PoolId, Timeout, Value};
@@ -37,19 +36,9 @@ impl<F: Factory> Drop for Owner<F> {
 }
 
 impl<F: Factory> Pool<F> {
-    /// A pool with the default options, which starts nothing until it is used.
-    pub fn new(factory: F) -> Self {
-        Self::builder(factory).build().expect("the defaults are consistent")
-    }
-
-    /// Starts a pool with options or optional hooks.
-    pub fn builder(factory: F) -> Builder<F> {
-        Builder::new(factory)
-    }
-
     pub(super) fn assemble(
         factory: F,
-        hooks: Optional<F::Resource>,
+        hooks: OptionalHooks<F::Resource>,
         options: Options,
     ) -> Result<Self, Error> {
         let driver = Arc::new(Driver::new(factory, hooks, options)?);

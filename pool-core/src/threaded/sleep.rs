@@ -7,7 +7,6 @@ use std::task::Waker;
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-const SPIN: Duration = Duration::from_micros(5);
 /// About what it takes to wake a thread on a core that has gone to sleep.
 const COLD_WAKE: Duration = Duration::from_micros(25);
 
@@ -33,22 +32,14 @@ pub(super) fn note_waking() {
     LAST_WOKE.set(Some(Instant::now()));
 }
 
-/// Spins for about the time that it would take to sleep and be woken.
-pub(super) fn expect_soon(waiter: &Waiter) {
-    watch(waiter, SPIN, std::hint::spin_loop);
-}
-
-/// Threads that wait again as soon as they wake put every core to sleep, and the cold wakes then keep
-/// the queue too old for overtaking to clear it. So such a thread keeps its core awake for the next.
-pub(super) fn linger_if_in_convoy(waiter: &Waiter) {
-    if LAST_WOKE.get().is_some_and(|woke| woke.elapsed() < COLD_WAKE) {
-        watch(waiter, COLD_WAKE, thread::yield_now);
-    }
-}
-
-fn watch(waiter: &Waiter, limit: Duration, pause: impl Fn()) {
+/// Threads that wait again as soon as they wake put every core to sleep, and each of them then pays for a
+/// cold wake. So such a thread yields for about that long before it sleeps, which keeps its core awake.
+/// Without this, the benchmark "validate before every loan" takes about 1.7 times as long.
+pub(super) fn yield_if_just_woken(waiter: &Waiter) {
     let began = Instant::now();
-    while !waiter.has_mail() && began.elapsed() < limit {
-        pause();
+    if LAST_WOKE.get().is_some_and(|woke| began - woke < COLD_WAKE) {
+        while !waiter.has_mail() && began.elapsed() < COLD_WAKE {
+            thread::yield_now();
+        }
     }
 }

@@ -4,10 +4,10 @@
 //! costs a constant for each return.
 
 use super::shelf::Shelf;
-use crate::engine::clock::Tick;
+use crate::clock::Tick;
 use crate::engine::inventory::{Resources, State};
 use crate::engine::ordered::Ordered;
-use crate::engine::slots::{HotLimits, Phase, SPARES, SlotId};
+use crate::engine::slots::{self, BACKUPS, HotLimits, Phase, SlotId};
 
 /// A search gives up after this many slots. Where idle ones are so rare, cooling the lent ones is the
 /// cheaper way to reach them.
@@ -39,7 +39,7 @@ impl HotSlots {
     #[inline]
     pub fn heat(&mut self, id: SlotId, limits: HotLimits, resources: &mut Resources) {
         resources.heat(id, limits);
-        resources[id].slot.remember();
+        slots::remember(resources[id].slot);
         self.list.insert(id, ());
     }
 
@@ -73,12 +73,12 @@ impl HotSlots {
     /// have stopped moving, so that no later search need pass them.
     pub fn suggest(&mut self, now: Tick, shelf: &mut Shelf, resources: &mut Resources) -> bool {
         let is_hot = |id| resources.get(id).is_some_and(|it| it.state == State::Hot);
-        let mut next = Some(self.searched_to).filter(|&id| self.len() > SPARES && is_hot(id));
+        let mut next = Some(self.searched_to).filter(|&id| self.len() > BACKUPS && is_hot(id));
         let mut found = 0;
         for _ in 0..self.len().min(LONGEST_SEARCH) {
             let Some(id) = next.or_else(|| self.list.first()) else { break };
             self.searched_to = id;
-            if found == SPARES {
+            if found == BACKUPS {
                 break;
             }
             next = self.list.after(id);
@@ -86,7 +86,7 @@ impl HotSlots {
             if !slot.is_warm(now) {
                 self.cool_onto(shelf, id, resources);
             } else if slot.peek().phase() == Phase::Idle {
-                slot.suggest();
+                slots::suggest(slot);
                 found += 1;
             }
         }

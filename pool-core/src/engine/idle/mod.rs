@@ -7,11 +7,11 @@ mod poller;
 mod shelf;
 mod unread;
 
-use super::clock::{Span, Tick};
 use super::inventory::{Inventory, Resources, State};
-use super::request::Borrower;
-use super::slots::{Loan, Returning, SlotId, claim_spare};
+use super::slots::Borrower;
+use super::slots::{Loan, Returning, SlotId, claim_backup};
 use super::step::Step;
+use crate::clock::{Span, Tick};
 use crate::options::IdleOrder;
 use hot::HotSlots;
 use poller::Poller;
@@ -114,7 +114,7 @@ impl Idle {
     ) -> Option<Loan> {
         let has_hints = self.hot.len() > 0
             && self.hot.suggest(step.earliest(), &mut self.shelf, &mut inventory.resources);
-        let loan = has_hints.then(|| claim_spare(inventory.config().id, *borrower, step.clock))?;
+        let loan = has_hints.then(|| claim_backup(inventory.config().id, *borrower, step.clock))?;
         loan.inspect(|loan| loan.remember())
     }
 

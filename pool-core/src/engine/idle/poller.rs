@@ -3,7 +3,7 @@
 //! Such a caller cannot wait for a validation, so one that calls seldom would otherwise never succeed.
 
 use super::shelf::VALIDATION_LASTS;
-use crate::engine::clock::{Span, Tick};
+use crate::clock::{Span, Tick};
 use crate::engine::config::Config;
 use crate::engine::step::Step;
 

@@ -1,6 +1,6 @@
 //! The shelf: the idle resources that are clean and not hot, and their validation.
 
-use crate::engine::clock::{Span, Tick};
+use crate::clock::{Span, Tick};
 use crate::engine::inventory::{Inventory, Resources, State};
 use crate::engine::ordered::Ordered;
 use crate::engine::slots::SlotId;

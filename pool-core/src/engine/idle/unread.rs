@@ -3,7 +3,7 @@
 //! The next borrower reads the reply, so the usual return needs no thread or task of its own. A job
 //! reads it instead if it is late, or if nobody comes.
 
-use crate::engine::clock::{Span, Tick};
+use crate::clock::{Span, Tick};
 use crate::engine::inventory::{Inventory, State};
 use crate::engine::slots::SlotId;
 use crate::engine::step::Step;

@@ -3,7 +3,7 @@
 //! The pool starts a job for each caller beyond these. A job that may have hung is *written off*: it
 //! runs on, but nobody expects anything of it, so another may start beside it.
 
-use crate::engine::clock::{Span, Tick};
+use crate::clock::{Span, Tick};
 use crate::engine::slots::SlotId;
 use std::collections::BTreeSet;
 
@@ -12,7 +12,7 @@ pub const LEAST_PATIENCE: Span = Span::secs(1);
 
 #[derive(Default)]
 pub struct Expected {
-    /// Each by when it began.
+    /// These are ordered by when each began.
     creates: BTreeSet<(Tick, SlotId)>,
     validations: BTreeSet<(Tick, SlotId)>,
     /// A validation has failed, so those of the other suspects are likely to as well.

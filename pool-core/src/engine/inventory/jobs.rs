@@ -1,6 +1,6 @@
 //! The deadlines of the running hooks, and the destroys that are waiting to start.
 
-use crate::engine::clock::Tick;
+use crate::clock::Tick;
 use crate::engine::effects::Job;
 use crate::engine::slots::SlotId;
 use crate::engine::step::Step;
@@ -12,7 +12,7 @@ const MOST_DESTROYS: usize = 64;
 
 #[derive(Default)]
 pub struct Jobs {
-    /// Of the running jobs that are not yet overdue. An `abort` has none.
+    /// The deadlines of the running jobs that are not yet overdue. An `abort` has none.
     deadlines: BTreeSet<(Tick, SlotId)>,
     to_destroy: VecDeque<SlotId>,
     last_reset_began: Tick,

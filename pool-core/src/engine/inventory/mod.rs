@@ -15,12 +15,12 @@ pub(super) use expected::LEAST_PATIENCE;
 pub(super) use record::{Record, State};
 pub(super) use resources::Resources;
 
-use super::clock::{Span, Tick};
 use super::config::Config;
 use super::effects::{Created, Job};
-use super::request::Borrower;
+use super::slots::Borrower;
 use super::slots::{HotLimits, Loan, SlotId};
 use super::step::Step;
+use crate::clock::{Span, Tick};
 use crate::error::Error;
 use crate::event::{Hook, Reason};
 use crate::options::Limits;
@@ -37,7 +37,7 @@ pub(super) struct Inventory {
     jobs: Jobs,
     /// Resources with a serial up to this were retired by `retire_all`.
     retired_through: u64,
-    pub jitter: fastrand::Rng,
+    jitter: fastrand::Rng,
 }
 
 /// The pool's size.

@@ -1,7 +1,7 @@
 //! What is known of one resource.
 
 use super::capacity::Permit;
-use crate::engine::clock::Tick;
+use crate::clock::Tick;
 use crate::engine::slots::{Phase, Slot};
 use crate::event::Reason;
 use crate::stats::{Holder, ResourceInfo, ResourceState};

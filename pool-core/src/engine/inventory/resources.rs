@@ -2,10 +2,10 @@
 
 use super::capacity::Permit;
 use super::record::{Record, State};
-use crate::engine::clock::{Span, Tick};
+use crate::clock::{Span, Tick};
 use crate::engine::ordered::growth;
-use crate::engine::request::Borrower;
-use crate::engine::slots::{HotLimits, Loan, Phase, PoolId, Returning, SlotId, arena};
+use crate::engine::slots::Borrower;
+use crate::engine::slots::{self, HotLimits, Loan, Phase, PoolId, Returning, SlotId, arena};
 use slab::Slab;
 use std::ops::Index;
 
@@ -14,7 +14,7 @@ const STATES: usize = State::Destroyed as usize + 1;
 #[derive(Default)]
 pub struct Resources {
     records: Slab<Record>,
-    /// By state, leaving out the stuck.
+    /// How many are in each state, leaving out the stuck.
     counts: [usize; STATES],
     stuck: usize,
     on_trial: usize,
@@ -213,7 +213,7 @@ impl Resources {
         let record = self.edit(id);
         record.uses += 1;
         record.is_validated_since_loan = false;
-        record.slot.lend(borrower, has_unread_reply, now)
+        slots::lend(record.slot, borrower, has_unread_reply, now)
     }
 
     /// Stops counting a loan that its caller never used.

@@ -1,7 +1,7 @@
 //! The figures and messages that describe the whole pool.
 
 use super::Ledger;
-use crate::engine::clock::Tick;
+use crate::clock::Tick;
 use crate::engine::inventory::State;
 use crate::engine::queue::{Goal, WaiterId};
 use crate::engine::step::Step;

@@ -1,7 +1,7 @@
 //! What follows when a hook ends, fails or runs out of time.
 
 use super::Ledger;
-use crate::engine::clock::Span;
+use crate::clock::Span;
 use crate::engine::effects::{Created, Job};
 use crate::engine::slots::SlotId;
 use crate::engine::step::Step;

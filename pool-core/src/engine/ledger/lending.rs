@@ -4,8 +4,9 @@ use super::Ledger;
 use crate::engine::effects::{Acquired, Outcome};
 use crate::engine::inventory::State;
 use crate::engine::queue::{Goal, WaiterId};
-use crate::engine::request::{Borrower, Request, Ticket};
-use crate::engine::slots::{Loan, SlotId, identify};
+use crate::engine::request::{Request, Ticket};
+use crate::engine::slots::Borrower;
+use crate::engine::slots::{Loan, SlotId, identify, remember};
 use crate::engine::step::Step;
 use crate::engine::supply::Demand;
 use crate::error::Error;
@@ -77,7 +78,7 @@ impl<W: Clone> Ledger<W> {
         self.idle.notice_suspend(&mut self.inventory, step);
         self.idle.claim_hot(borrower, &mut self.inventory, step).or_else(|| {
             let id = self.idle.take(can_wait, &mut self.inventory, step)?;
-            self.inventory.resources[id].slot.remember();
+            remember(self.inventory.resources[id].slot);
             Some(self.inventory.lend(id, borrower, step))
         })
     }

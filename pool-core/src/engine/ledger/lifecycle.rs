@@ -1,11 +1,11 @@
 //! Operations on the whole pool: open, resize, retire, observe and close.
 
 use super::Ledger;
-use crate::engine::clock::Span;
+use crate::clock::{Span, Timeout};
 use crate::engine::effects::Outcome;
 use crate::engine::inventory::State;
 use crate::engine::queue::Goal;
-use crate::engine::request::{CloseWait, Ticket, Timeout};
+use crate::engine::request::{CloseWait, Ticket};
 use crate::engine::step::Step;
 use crate::error::Error;
 use crate::stats::CloseReport;

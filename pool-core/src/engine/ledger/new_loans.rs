@@ -1,7 +1,7 @@
 //! A loan that its caller has yet to see: the checks that it must pass, and undoing it if it does not.
 
 use super::Ledger;
-use crate::engine::clock::Span;
+use crate::clock::Span;
 use crate::engine::inventory::State;
 use crate::engine::request::Request;
 use crate::engine::slots::{Loan, Returning, SlotId};

@@ -1,7 +1,7 @@
 //! What becomes of a resource when its loan ends.
 
 use super::Ledger;
-use crate::engine::clock::Tick;
+use crate::clock::Tick;
 use crate::engine::request::{Ending, Reset, Verdict};
 use crate::engine::slots::{Returning, SlotId};
 use crate::engine::step::Step;

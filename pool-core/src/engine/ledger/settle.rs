@@ -1,7 +1,7 @@
 //! The frame around every call to the ledger.
 
 use super::Ledger;
-use crate::engine::clock::{Clock, Tick};
+use crate::clock::{Clock, Tick};
 use crate::engine::effects::Effects;
 use crate::engine::step::Step;
 

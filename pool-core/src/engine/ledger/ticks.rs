@@ -1,7 +1,7 @@
 //! What happens because time passes.
 
 use super::Ledger;
-use crate::engine::clock::Tick;
+use crate::clock::Tick;
 use crate::engine::effects::Outcome;
 use crate::engine::inventory::State;
 use crate::engine::queue::Goal;

@@ -2,13 +2,14 @@
 
 mod arrivals;
 
-use super::clock::{Span, Tick};
 use super::config::Config;
 use super::effects::Outcome;
 use super::ordered::{Ordered, growth};
-use super::request::{Borrower, CloseWait, Request, Ticket};
+use super::request::{CloseWait, Request, Ticket};
+use super::slots::Borrower;
 use super::slots::Site;
 use super::step::Step;
+use crate::clock::{Span, Tick};
 use arrivals::Arrivals;
 use slab::Slab;
 use std::cmp::Reverse;
@@ -19,8 +20,10 @@ use std::time::Duration;
 /// sleeping thread would cost a context switch each time.
 const OVERTAKING: Span = Span::millis(1);
 /// If a pool's only resource was lent this often while a nudged thread woke, changing hands costs more than
-/// its loans, so the running thread keeps it for a turn. If that thread stops, the turn is lost, so it is short.
+/// its loans do. So the running thread keeps it for one more turn. Without that, the benchmark
+/// "2 on a pool of 1" takes over three times as long.
 const BRISK_CLAIMS: u64 = 8;
+/// The turn is short, since the resource lies idle for the rest of it if the running thread stops.
 const BRISK_TURN: Span = Span(250_000);
 
 /// A waiter's place in the table, valid until its wait ends.

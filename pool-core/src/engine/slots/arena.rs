@@ -4,39 +4,39 @@ pub(in crate::engine) use store::{recycle, take};
 
 #[cfg(not(millpond_loom))]
 mod store {
-    use crate::engine::slots::Slot;
+    use crate::engine::slots::slot::Slot;
     use crate::per_process::PerProcess;
     use once_cell::race::OnceBox;
     use std::sync::{Mutex, MutexGuard, PoisonError};
 
     const SLOTS_PER_BLOCK: usize = 64;
 
-    fn spare() -> MutexGuard<'static, Vec<&'static Slot>> {
-        static SPARE: OnceBox<PerProcess<Mutex<Vec<&'static Slot>>>> = OnceBox::new();
-        let spare = SPARE.get_or_init(|| Box::new(PerProcess::new(Mutex::default())));
-        spare.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    fn free() -> MutexGuard<'static, Vec<&'static Slot>> {
+        static FREE: OnceBox<PerProcess<Mutex<Vec<&'static Slot>>>> = OnceBox::new();
+        let free = FREE.get_or_init(|| Box::new(PerProcess::new(Mutex::default())));
+        free.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn take() -> &'static Slot {
-        let mut spare = spare();
-        if spare.is_empty() {
+        let mut free = free();
+        if free.is_empty() {
             let block: &[Slot] =
                 Vec::from_iter((0..SLOTS_PER_BLOCK).map(|_| Slot::default())).leak();
             // Processors fetch cache lines in pairs, so neighbours are handed out far apart.
-            spare.extend(block.iter().step_by(2).chain(block.iter().skip(1).step_by(2)));
+            free.extend(block.iter().step_by(2).chain(block.iter().skip(1).step_by(2)));
         }
-        spare.pop().expect("just refilled")
+        free.pop().expect("just refilled")
     }
 
     pub fn recycle(slot: &'static Slot) {
-        spare().push(slot);
+        free().push(slot);
     }
 }
 
 /// Loom's atomics do not outlive one run of a model, so there nothing is reused.
 #[cfg(millpond_loom)]
 mod store {
-    use crate::engine::slots::Slot;
+    use crate::engine::slots::slot::Slot;
 
     pub fn take() -> &'static Slot {
         Box::leak(Box::default())

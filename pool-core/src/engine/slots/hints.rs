@@ -1,9 +1,9 @@
 //! What each thread remembers, so that it finds a free slot without asking anyone. A hint is only a
 //! guess: the slot itself says whether it can be claimed, and for which pool.
 
-use super::{Loan, PoolId, Slot};
+use super::borrower::Borrower;
+use super::slot::{PoolId, Slot};
 use crate::engine::sync::per_thread;
-use crate::engine::{Borrower, Clock};
 use std::cell::Cell;
 use std::ptr::{self, null_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32};
 
 // Every thread of the process pays for these out of its stack, and loom's stacks are tiny.
 const POOLS: usize = if cfg!(millpond_loom) { 2 } else { 256 };
-pub(in crate::engine) const SPARES: usize = if cfg!(millpond_loom) { 2 } else { 64 };
+pub(in crate::engine) const BACKUPS: usize = if cfg!(millpond_loom) { 2 } else { 64 };
 
 type Hint = Cell<Option<&'static Slot>>;
 
@@ -19,38 +19,39 @@ struct Memory {
     /// The slot that the thread last returned, by pool.
     hints: [Hint; POOLS],
     /// Those that it returned before that one, and those that the ledger has found for it.
-    spares: [Spares; 4],
-    /// Assigned before the first hint.
+    backups: [Backups; 4],
+    /// Names the thread as a holder. It is assigned before the first hint.
     number: Cell<u32>,
 }
 
 /// A stack that forgets its oldest entry when it is full.
-struct Spares {
-    ring: [Hint; SPARES],
+struct Backups {
+    ring: [Hint; BACKUPS],
     top: Cell<usize>,
 }
 
 per_thread!(MEMORY: Memory = Memory {
     hints: [const { Cell::new(None) }; POOLS],
-    spares: [const { Spares { ring: [const { Cell::new(None) }; SPARES], top: Cell::new(0) } }; 4],
+    backups: [const { Backups { ring: [const { Cell::new(None) }; BACKUPS], top: Cell::new(0) } }; 4],
     number: Cell::new(0),
 });
 
-/// By pool, a hint that another pool's has displaced, for threads that use more pools than they recall.
-fn crowded_out(pool: PoolId) -> &'static AtomicPtr<Slot> {
+/// Where a pool's hint goes when another pool's takes its place, as happens in a thread that uses more
+/// than `POOLS` pools.
+fn displaced(pool: PoolId) -> &'static AtomicPtr<Slot> {
     static SHARED: [AtomicPtr<Slot>; 1 << 14] = [const { AtomicPtr::new(null_mut()) }; _];
     &SHARED[pool.0 as usize % SHARED.len()]
 }
 
-impl Spares {
+impl Backups {
     fn push(&self, slot: &'static Slot) {
-        self.top.update(|top| (top + 1) % SPARES);
-        self.ring[self.top.get() % SPARES].set(Some(slot));
+        self.top.update(|top| (top + 1) % BACKUPS);
+        self.ring[self.top.get() % BACKUPS].set(Some(slot));
     }
 
     fn pop(&self) -> Option<&'static Slot> {
-        let slot = self.ring[self.top.get() % SPARES].take()?;
-        self.top.update(|top| (top + SPARES - 1) % SPARES);
+        let slot = self.ring[self.top.get() % BACKUPS].take()?;
+        self.top.update(|top| (top + BACKUPS - 1) % BACKUPS);
         Some(slot)
     }
 }
@@ -61,8 +62,8 @@ impl Memory {
         &self.hints[pool.0 as usize % POOLS]
     }
 
-    fn spares(&self, pool: PoolId) -> &Spares {
-        &self.spares[pool.0 as usize % self.spares.len()]
+    fn backups(&self, pool: PoolId) -> &Backups {
+        &self.backups[pool.0 as usize % self.backups.len()]
     }
 
     #[inline]
@@ -78,10 +79,8 @@ impl Memory {
     fn change_hint(&self, pool: PoolId, slot: &'static Slot) {
         self.number();
         match self.hint(pool).replace(Some(slot)).filter(|it| it.is_claimable()) {
-            Some(sibling) if sibling.pool() == pool => self.spares(pool).push(sibling),
-            Some(other) => {
-                crowded_out(other.pool()).store(ptr::from_ref(other).cast_mut(), Release)
-            }
+            Some(sibling) if sibling.pool() == pool => self.backups(pool).push(sibling),
+            Some(other) => displaced(other.pool()).store(ptr::from_ref(other).cast_mut(), Release),
             None => {}
         }
     }
@@ -96,46 +95,39 @@ pub(in crate::engine) fn identify(mut borrower: Borrower) -> Borrower {
     borrower
 }
 
-/// Takes the slot of `pool` that this thread returned last, of those that are free and fit to lend.
+/// The slot of `pool` that this thread should try first, and the thread's number.
 #[inline(always)]
-pub(crate) fn claim(pool: PoolId, borrower: &Borrower, clock: &impl Clock) -> Option<Loan> {
-    let (hint, thread) = MEMORY.with(|memory| (memory.hint(pool).get(), memory.number.get()));
-    let holder = if borrower.id == Borrower::THIS_THREAD { thread } else { borrower.id };
-    match hint?.claim(pool, borrower, holder, clock) {
-        None => claim_spare(pool, Borrower { id: holder, ..*borrower }, clock),
-        loan => loan,
-    }
+pub(super) fn first(pool: PoolId) -> (Option<&'static Slot>, u32) {
+    MEMORY.with(|memory| (memory.hint(pool).get(), memory.number.get()))
 }
 
-/// `borrower` has been through [`identify`].
-#[inline(never)]
-pub(in crate::engine) fn claim_spare(
+/// Uses up this thread's other hints for `pool`, the newest first, until `claim` succeeds.
+#[inline]
+pub(super) fn try_backups<T>(
     pool: PoolId,
-    borrower: Borrower,
-    clock: &(impl Clock + ?Sized),
-) -> Option<Loan> {
-    let claim = |slot: &'static Slot| slot.claim(pool, &borrower, borrower.id, clock);
-    MEMORY.with(|memory| std::iter::from_fn(|| memory.spares(pool).pop()).find_map(claim)).or_else(
-        // SAFETY: it is null or points to a slot, and slots are never freed.
-        || unsafe { crowded_out(pool).load(Acquire).as_ref() }.and_then(claim),
-    )
+    claim: impl Fn(&'static Slot) -> Option<T>,
+) -> Option<T> {
+    MEMORY
+        .with(|memory| std::iter::from_fn(|| memory.backups(pool).pop()).find_map(&claim))
+        .or_else(
+            // SAFETY: it is null or points to a slot, and slots are never freed.
+            || unsafe { displaced(pool).load(Acquire).as_ref() }.and_then(claim),
+        )
 }
 
-impl Slot {
-    /// Makes this the slot that the calling thread tries second.
-    #[inline]
-    pub(in crate::engine) fn suggest(&'static self) {
-        MEMORY.with(|memory| memory.spares(self.pool()).push(self));
-    }
+/// Makes `slot` the one that the calling thread tries second.
+#[inline]
+pub(in crate::engine) fn suggest(slot: &'static Slot) {
+    MEMORY.with(|memory| memory.backups(slot.pool()).push(slot));
+}
 
-    /// Makes this the slot that the calling thread tries first.
-    #[inline(always)]
-    pub(in crate::engine) fn remember(&'static self) {
-        let pool = self.pool();
-        MEMORY.with(|memory| {
-            if !memory.hint(pool).get().is_some_and(|hint| ptr::eq(hint, self)) {
-                memory.change_hint(pool, self);
-            }
-        });
-    }
+/// Makes `slot` the one that the calling thread tries first.
+#[inline(always)]
+pub(in crate::engine) fn remember(slot: &'static Slot) {
+    let pool = slot.pool();
+    MEMORY.with(|memory| {
+        if !memory.hint(pool).get().is_some_and(|hint| ptr::eq(hint, slot)) {
+            memory.change_hint(pool, slot);
+        }
+    });
 }

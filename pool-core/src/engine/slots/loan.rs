@@ -1,11 +1,13 @@
-//! The holder's side of a slot: a loan, and the two ways in which it ends.
+//! The holder's side of a slot: how a loan begins, and the two ways in which it ends.
 
-use super::{
-    CONTESTED, GENERATION_SHIFT, HOT, INSPECTED, LENT, REPLY_UNREAD, RESETS, RETURNING, Slot,
-    SlotId, TIMED, TRAITS,
+use super::borrower::Borrower;
+use super::hints::{self, remember};
+use super::slot::{
+    CONTESTED, GENERATION_SHIFT, HOOK_FLAGS, HOT, INSPECTED, LENT, PoolId, REPLY_UNREAD, RESETS,
+    RETURNING, Slot, SlotId, TIMED,
 };
+use crate::clock::{Clock, Tick};
 use crate::engine::sync::atomic::Ordering::{AcqRel, Relaxed};
-use crate::engine::{Clock, Tick};
 use std::time::Duration;
 
 /// The right to one resource, for one generation of its slot. Copies are harmless: the first to be
@@ -16,12 +18,49 @@ pub struct Loan {
     generation: u64,
 }
 
-impl Loan {
-    #[inline]
-    pub(super) fn new(slot: &'static Slot, generation: u64) -> Self {
-        Self { slot, generation }
+/// Takes the slot of `pool` that this thread returned last, of those that are free and fit to lend.
+#[inline(always)]
+pub(crate) fn claim(pool: PoolId, borrower: &Borrower, clock: &impl Clock) -> Option<Loan> {
+    let (hint, thread) = hints::first(pool);
+    let holder = if borrower.id == Borrower::THIS_THREAD { thread } else { borrower.id };
+    let slot = hint?;
+    match slot.claim(pool, borrower, holder, clock) {
+        Some(generation) => Some(Loan { slot, generation }),
+        None => claim_backup(pool, Borrower { id: holder, ..*borrower }, clock),
     }
+}
 
+/// As [`claim`], without the thread's first hint. `borrower` has been through `identify`.
+#[inline(never)]
+pub(in crate::engine) fn claim_backup(
+    pool: PoolId,
+    borrower: Borrower,
+    clock: &(impl Clock + ?Sized),
+) -> Option<Loan> {
+    hints::try_backups(pool, |slot| {
+        Some(Loan { slot, generation: slot.claim(pool, &borrower, borrower.id, clock)? })
+    })
+}
+
+/// The ledger lends a cold slot. `borrower` has been through `identify`.
+#[inline]
+pub(in crate::engine) fn lend(
+    slot: &'static Slot,
+    borrower: &Borrower,
+    has_unread_reply: bool,
+    now: Tick,
+) -> Loan {
+    Loan { slot, generation: slot.lend(borrower, has_unread_reply, now) }
+}
+
+/// Makes a hot slot idle, and the first that this thread tries next.
+#[inline(always)]
+fn restore(slot: &'static Slot, state: u64, now: Tick) -> bool {
+    remember(slot);
+    slot.restore(state, now)
+}
+
+impl Loan {
     /// The slot that holds the resource. Meaningful only while the loan is current.
     #[inline]
     pub fn slot(self) -> SlotId {
@@ -40,7 +79,7 @@ impl Loan {
         self.is_in(self.slot.state.load(Relaxed))
     }
 
-    /// Whether `finish_reset` must pass before this new loan stands. Never so for one from `claim`.
+    /// Whether `finish_reset` must pass before the borrower may see this loan. A claimed loan never needs it.
     #[inline]
     pub fn has_unread_reply(self) -> bool {
         self.slot.state.load(Relaxed) & REPLY_UNREAD != 0
@@ -67,7 +106,7 @@ impl Loan {
 
     #[inline]
     pub(in crate::engine) fn remember(self) {
-        self.slot.remember();
+        remember(self.slot);
     }
 
     #[inline]
@@ -77,7 +116,7 @@ impl Loan {
 
     #[inline]
     fn is_in(self, state: u64) -> bool {
-        state & !(HOT | CONTESTED | TRAITS | REPLY_UNREAD | TIMED)
+        state & !(HOT | CONTESTED | HOOK_FLAGS | REPLY_UNREAD | TIMED)
             == self.generation << GENERATION_SHIFT | LENT
             && !self.is_inherited()
     }
@@ -90,7 +129,7 @@ impl Loan {
         let state = self.slot.state.load(Relaxed);
         state & !CONTESTED == self.generation << GENERATION_SHIFT | LENT | HOT
             && !self.is_inherited()
-            && self.slot.restore(state, clock.coarse())
+            && restore(self.slot, state, clock.coarse())
     }
 
     /// Ends the loan, unless it is stale. The slot is then the caller's alone, and keeps its pool alive.
@@ -99,7 +138,7 @@ impl Loan {
         let mut state = self.slot.state.load(Relaxed);
         let (now, lent_at) = (clock.coarse(), self.slot.stamp());
         while self.is_in(state) {
-            // Before the swap, so that the timer never takes the loan's age for the reset's.
+            // The stamp changes before the phase, so that the timer never takes the loan's age for the reset's.
             self.slot.stamp.store(now.0, Relaxed);
             match self.slot.state.compare_exchange(state, state - LENT + RETURNING, AcqRel, Relaxed)
             {
@@ -174,6 +213,6 @@ impl Returning {
         let state = self.state - LENT + RETURNING;
         // Only a `reset` takes long enough to need a new stamp.
         let now = || if self.resets() { clock.coarse() } else { self.slot.stamp() };
-        if is_hot && self.slot.restore(state, now()) { Ok(()) } else { Err(self) }
+        if is_hot && restore(self.slot, state, now()) { Ok(()) } else { Err(self) }
     }
 }

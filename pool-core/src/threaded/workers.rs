@@ -8,26 +8,27 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
+/// How long a worker with no task waits for one before it ends.
 const LINGER: Duration = Duration::from_secs(1);
 /// How long a drained pool's threads get to leave `on_event` and let go of the hooks.
-const FAREWELL: Duration = Duration::from_millis(500);
+const LAST_EVENTS_GRACE: Duration = Duration::from_millis(500);
 
 type Task = Box<dyn FnOnce() + Send>;
 
 /// What the timer thread serves.
-pub(super) trait Timed: Send + Sync {
+pub(super) trait Ticks: Send + Sync {
     fn next_tick(&self) -> Tick;
     fn tick(self: Arc<Self>);
 }
 
 #[derive(Default)]
-pub(super) struct Crew {
+pub(super) struct Workers {
     state: Mutex<State>,
     work: Condvar,
     timer: Condvar,
-    quiet: Condvar,
+    idle: Condvar,
     /// The system has refused a thread, so a task or the timer may have none.
-    is_short: AtomicBool,
+    lacks_thread: AtomicBool,
 }
 
 #[derive(Default)]
@@ -40,22 +41,22 @@ struct State {
     has_timer: bool,
     timer_moved: bool,
     /// The pool is closed, so workers need not linger.
-    dismissed: bool,
+    is_closed: bool,
 }
 
-impl Crew {
+impl Workers {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Detached, so that it never holds up the process's exit.
+    /// The thread is detached, so that it never holds up the process's exit.
     fn spawn(
         self: &Arc<Self>,
         name: &'static CStr,
         body: impl FnOnce(&Arc<Self>) + Send + 'static,
     ) -> bool {
-        let crew = self.clone();
-        let spawned = spawn_detached(name, Box::new(move || body(&crew)));
+        let workers = self.clone();
+        let spawned = spawn_detached(name, Box::new(move || body(&workers)));
         spawned
             .inspect_err(|error| log::warn!(target: "millpond", "no new thread: {error}"))
             .is_ok()
@@ -63,9 +64,9 @@ impl Crew {
 
     /// Tries again for any thread that the system refused.
     #[inline]
-    pub fn revive(self: &Arc<Self>, pool: impl FnOnce() -> Weak<dyn Timed>) {
-        if self.is_short.load(Relaxed) && self.is_short.swap(false, Relaxed) {
-            self.staff(self.state());
+    pub fn retry_spawns(self: &Arc<Self>, pool: impl FnOnce() -> Weak<dyn Ticks>) {
+        if self.lacks_thread.load(Relaxed) && self.lacks_thread.swap(false, Relaxed) {
+            self.ensure_worker(self.state());
             self.move_timer(pool());
         }
     }
@@ -73,12 +74,12 @@ impl Crew {
     pub fn run(self: &Arc<Self>, task: Task) {
         let mut state = self.state();
         state.tasks.push_back(task);
-        self.staff(state);
+        self.ensure_worker(state);
     }
 
-    /// Sees that one worker is on its way. It does the same before it starts its task, so a hung hook
-    /// never holds up another, and quick ones need few threads.
-    fn staff(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+    /// Wakes or starts one worker if a task is waiting. That worker does the same before it runs its task,
+    /// so a hung hook never holds up another, and quick ones need few threads.
+    fn ensure_worker(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
         if state.tasks.is_empty() {
             return;
         }
@@ -89,20 +90,20 @@ impl Crew {
             self.work.notify_one();
         } else if !self.spawn(c"millpond-worker", Self::work) {
             self.state().free -= 1;
-            self.is_short.store(true, Relaxed);
+            self.lacks_thread.store(true, Relaxed);
         }
     }
 
     fn work(self: &Arc<Self>) {
         let mut state = self.state();
         loop {
-            let idle = |state: &mut State| state.tasks.is_empty() && !state.dismissed;
+            let idle = |state: &mut State| state.tasks.is_empty() && !state.is_closed;
             let waited = self.work.wait_timeout_while(state, LINGER, idle);
             state = waited.unwrap_or_else(PoisonError::into_inner).0;
             state.free -= 1;
             let Some(task) = state.tasks.pop_front() else { return };
             state.busy += 1;
-            self.staff(state);
+            self.ensure_worker(state);
             task();
             state = self.done();
             state.free += 1;
@@ -112,26 +113,26 @@ impl Crew {
     fn done(&self) -> MutexGuard<'_, State> {
         let mut state = self.state();
         state.busy -= 1;
-        if state.dismissed {
-            self.quiet.notify_all();
+        if state.is_closed {
+            self.idle.notify_all();
         }
         state
     }
 
-    pub fn move_timer(self: &Arc<Self>, pool: Weak<dyn Timed>) {
+    pub fn move_timer(self: &Arc<Self>, pool: Weak<dyn Ticks>) {
         let mut state = self.state();
         state.timer_moved = true;
         let has_timer = std::mem::replace(&mut state.has_timer, true);
         drop(state);
         if has_timer {
             self.timer.notify_one();
-        } else if !self.spawn(c"millpond-timer", move |crew| crew.keep_time(&pool)) {
+        } else if !self.spawn(c"millpond-timer", move |workers| workers.keep_time(&pool)) {
             self.state().has_timer = false;
-            self.is_short.store(true, Relaxed);
+            self.lacks_thread.store(true, Relaxed);
         }
     }
 
-    fn keep_time(&self, pool: &Weak<dyn Timed>) {
+    fn keep_time(&self, pool: &Weak<dyn Ticks>) {
         let mut state = self.state();
         loop {
             state.timer_moved = false;
@@ -155,14 +156,14 @@ impl Crew {
         }
     }
 
-    pub fn dismiss(&self) {
-        self.state().dismissed = true;
+    pub fn stop_lingering(&self) {
+        self.state().is_closed = true;
         self.work.notify_all();
     }
 
     /// Waits briefly until no thread holds the pool, so that its last events have been told.
-    pub fn await_quiet(&self) {
-        drop(self.quiet.wait_timeout_while(self.state(), FAREWELL, |state| {
+    pub fn wait_until_idle(&self) {
+        drop(self.idle.wait_timeout_while(self.state(), LAST_EVENTS_GRACE, |state| {
             state.busy + state.tasks.len() > 0
         }));
     }

@@ -65,6 +65,41 @@ impl Sub for Tick {
     }
 }
 
+/// How long one call may wait.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Timeout {
+    /// `acquire_timeout`; for `close`, 30 seconds.
+    #[default]
+    Default,
+    /// No limit.
+    Never,
+    /// This long.
+    After(Duration),
+}
+
+impl Timeout {
+    #[inline]
+    pub(crate) fn or(self, default: Span) -> Span {
+        match self {
+            Self::Default => default,
+            Self::Never => Span::FOREVER,
+            Self::After(duration) => Some(duration).into(),
+        }
+    }
+}
+
+impl From<Duration> for Timeout {
+    fn from(duration: Duration) -> Self {
+        Self::After(duration)
+    }
+}
+
+impl From<Option<Duration>> for Timeout {
+    fn from(duration: Option<Duration>) -> Self {
+        duration.map_or(Self::Never, Self::After)
+    }
+}
+
 /// Where the engine gets the time.
 pub trait Clock {
     /// Monotonic time, for deadlines.

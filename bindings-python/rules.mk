@@ -1,6 +1,6 @@
 DEMOS += demo-python
 LINTS += lint-python
-TESTS += test-python test-python-installs
+TESTS += test-python test-python-newest test-python-installs
 BENCHES += bench-python
 SOAKS += soak-python
 DISTS += dist-python
@@ -44,13 +44,18 @@ lint-python: python-dev
 test-python: python-dev
 	$(VENV)/bin/pytest -q bindings-python/tests
 
-PYTHON_VERSIONS := 3.10 3.14 3.14t
+# `make test` runs the newest release as well as the machine's, since some code depends on the version.
+NEWEST_PYTHON := 3.15
+PYTHON_VERSIONS := 3.10 3.14t $(NEWEST_PYTHON)
 VERSION_TESTS := $(PYTHON_VERSIONS:%=test-python-%)
 .PHONY: $(VERSION_TESTS)
+test-python-newest: test-python-$(NEWEST_PYTHON)
 test-python-versions: $(VERSION_TESTS)
 
 .PRECIOUS: $(TOOLS)/python%/bin/pytest
 $(TOOLS)/python%/bin/pytest: $(VENV)/.tools-installed
+	@command -v micromamba > /dev/null || { \
+		echo "Testing on Python $* needs micromamba on PATH: https://mamba.readthedocs.io" >&2; exit 1; }
 	micromamba create --quiet --yes --prefix $(TOOLS)/python$* --channel conda-forge \
 		$(if $(filter %t,$*),python-freethreading=$(*:t=),python=$*)
 	$(VENV)/bin/pip --python $(TOOLS)/python$*/bin/python install --quiet --root-user-action ignore --group test

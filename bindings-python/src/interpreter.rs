@@ -6,18 +6,21 @@
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pyo3::{PyClass, PyTraverseError, PyVisit, ffi};
-use std::hint::black_box;
-use std::mem::{ManuallyDrop, transmute};
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::null_mut;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub type Any<'py> = Bound<'py, PyAny>;
 type Object = *mut ffi::PyObject;
-type Call = unsafe extern "C-unwind" fn(Object, ...) -> Object;
-type CallMethod = unsafe extern "C-unwind" fn(Object, Object, ...) -> Object;
-type DecRef = unsafe extern "C-unwind" fn(Object);
 
-#[inline(always)]
+// PyO3 declares these as `extern "C"`, which promises that they never unwind.
+#[cfg_attr(windows, link(name = "python3", kind = "raw-dylib"))]
+unsafe extern "C-unwind" {
+    fn PyObject_CallFunctionObjArgs(callable: Object, ...) -> Object;
+    fn PyObject_CallMethodObjArgs(object: Object, name: Object, ...) -> Object;
+    fn Py_DecRef(object: Object);
+}
+
 fn park_if_exiting<T>(python: impl FnOnce() -> T) -> T {
     struct Park;
     impl Drop for Park {
@@ -33,48 +36,39 @@ fn park_if_exiting<T>(python: impl FnOnce() -> T) -> T {
     result
 }
 
-#[inline(always)]
-fn padded<const N: usize>(args: [&Bound<'_, PyAny>; N]) -> [Object; 3] {
+fn padded<const N: usize>(args: [&Any<'_>; N]) -> [Object; 3] {
     const { assert!(N <= 3) };
     std::array::from_fn(|index| args.get(index).map_or(null_mut(), |arg| arg.as_ptr()))
 }
 
 /// `callable(*args)`.
-#[inline]
-pub fn call<'py, const N: usize>(
-    callable: &Bound<'py, PyAny>,
-    args: [&Bound<'py, PyAny>; N],
-) -> PyResult<Bound<'py, PyAny>> {
-    let [a, b, c] = padded(args);
-    // SAFETY: the two ABIs differ only in allowing unwinding, and `black_box` keeps the optimiser from
-    // seeing the declaration that forbids it. The arguments are live and end with a null.
+pub fn call<'py, const N: usize>(callable: &Any<'py>, args: [&Any<'py>; N]) -> PyResult<Any<'py>> {
+    let ([a, b, c], end) = (padded(args), null_mut::<()>());
+    // SAFETY: the arguments are live and end with a null, and the result is a new reference or null.
     unsafe {
-        let function: Call = transmute(black_box(ffi::PyObject_CallFunctionObjArgs as *const ()));
-        let result = park_if_exiting(|| function(callable.as_ptr(), a, b, c, null_mut::<()>()));
+        let result =
+            park_if_exiting(|| PyObject_CallFunctionObjArgs(callable.as_ptr(), a, b, c, end));
         Bound::from_owned_ptr_or_err(callable.py(), result)
     }
 }
 
 /// `object.name(*args)`.
-#[inline]
 pub fn call_method<'py, const N: usize>(
-    object: &Bound<'py, PyAny>,
+    object: &Any<'py>,
     name: &Bound<'py, PyString>,
-    args: [&Bound<'py, PyAny>; N],
-) -> PyResult<Bound<'py, PyAny>> {
-    let ([a, b, c], name) = (padded(args), name.as_ptr());
+    args: [&Any<'py>; N],
+) -> PyResult<Any<'py>> {
+    let ([a, b, c], name, end) = (padded(args), name.as_ptr(), null_mut::<()>());
     // SAFETY: as in `call`.
     unsafe {
-        let function: CallMethod =
-            transmute(black_box(ffi::PyObject_CallMethodObjArgs as *const ()));
-        let result = park_if_exiting(|| function(object.as_ptr(), name, a, b, c, null_mut::<()>()));
+        let result =
+            park_if_exiting(|| PyObject_CallMethodObjArgs(object.as_ptr(), name, a, b, c, end));
         Bound::from_owned_ptr_or_err(object.py(), result)
     }
 }
 
-/// Runs `body`, which calls no Python code. Before 3.12 an allocation can start a collection, and
-/// so any `__del__`, beneath a frame that cannot park.
-#[inline]
+/// Runs `body`, which allocates Python objects but calls no Python code. Before 3.12 an allocation can
+/// start a collection, which would run `__del__` methods beneath a frame of PyO3's that cannot park.
 pub fn without_collecting<T>(_attached: Python<'_>, body: impl FnOnce() -> T) -> T {
     // SAFETY: we hold the GIL throughout, so no other thread sees the change.
     let was_enabled = !cfg!(Py_GIL_DISABLED) && unsafe { ffi::PyGC_Disable() } != 0;
@@ -87,7 +81,6 @@ pub fn without_collecting<T>(_attached: Python<'_>, body: impl FnOnce() -> T) ->
 }
 
 /// A new object, made without starting a collection.
-#[inline]
 pub fn allocate<T: PyClass>(py: Python<'_>, value: T) -> PyResult<Bound<'_, T>>
 where
     PyClassInitializer<T>: From<T>,
@@ -109,11 +102,10 @@ pub fn finalize(body: impl FnOnce(Python<'_>) -> PyResult<()>) {
     }
 }
 
-/// A reference that may be the last, so that dropping it can run a `__del__`.
+/// An owned reference. Unlike a `Py`, it can be dropped safely when that runs a `__del__`.
 pub struct Strong<T = PyAny>(ManuallyDrop<Py<T>>);
 
 impl<T> Strong<T> {
-    #[inline]
     pub fn share(&self, py: Python<'_>) -> Self {
         Self(ManuallyDrop::new(self.0.clone_ref(py)))
     }
@@ -124,7 +116,6 @@ impl<T> Strong<T> {
 }
 
 impl<T> From<Bound<'_, T>> for Strong<T> {
-    #[inline]
     fn from(object: Bound<'_, T>) -> Self {
         Self(ManuallyDrop::new(object.unbind()))
     }
@@ -133,58 +124,46 @@ impl<T> From<Bound<'_, T>> for Strong<T> {
 impl<T> Deref for Strong<T> {
     type Target = Py<T>;
 
-    #[inline]
     fn deref(&self) -> &Py<T> {
         &self.0
     }
 }
 
 impl<T> Drop for Strong<T> {
-    #[inline]
     fn drop(&mut self) {
-        // SAFETY: as in `call`. This crate runs only on attached threads, and we own the reference.
-        unsafe {
-            let function: DecRef = transmute(black_box(ffi::Py_DecRef as *const ()));
-            park_if_exiting(|| function(self.0.as_ptr()));
-        }
+        // SAFETY: this crate runs only on attached threads, and we own the reference.
+        park_if_exiting(|| unsafe { Py_DecRef(self.0.as_ptr()) });
     }
 }
 
-/// Python stops its other threads only while they run Python code, so neither a collection nor a fork
-/// ever finds one of these locks held.
-#[inline]
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+#[cfg(Py_GIL_DISABLED)]
+type Cell<T> = std::sync::Mutex<T>;
+#[cfg(not(Py_GIL_DISABLED))]
+type Cell<T> = std::cell::RefCell<T>;
 
-/// State that the GIL guards for free, where there is one.
+/// Shared state. The GIL guards it where there is one, and otherwise a mutex does. Python stops its
+/// other threads only while they run Python code, so neither a collection nor a fork finds it locked.
 #[derive(Default)]
-pub struct Exclusive<T>(
-    #[cfg(Py_GIL_DISABLED)] Mutex<T>,
-    #[cfg(not(Py_GIL_DISABLED))] std::cell::RefCell<T>,
-);
+pub struct Exclusive<T>(Cell<T>);
 
 // SAFETY: this crate runs only with the GIL held, and `with` runs no Python code that could release it.
 #[cfg(not(Py_GIL_DISABLED))]
 unsafe impl<T: Send> Sync for Exclusive<T> {}
 
 impl<T> Exclusive<T> {
-    #[inline]
-    pub fn new(value: T) -> Self {
-        Self(value.into())
+    pub const fn new(value: T) -> Self {
+        Self(Cell::new(value))
     }
 
     /// `body` must not run Python code, nor allocate or drop a Python object.
-    #[inline]
     pub fn with<R>(&self, body: impl FnOnce(&mut T) -> R) -> R {
         #[cfg(Py_GIL_DISABLED)]
-        let mut value = lock(&self.0);
+        let mut value = self.0.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         #[cfg(not(Py_GIL_DISABLED))]
         let mut value = self.0.borrow_mut();
         body(&mut value)
     }
 
-    #[inline]
     pub fn replace(&self, value: T) -> T {
         self.with(|current| std::mem::replace(current, value))
     }

@@ -1,15 +1,17 @@
 //! A hook that the driver must run, and report once.
 
-use crate::core::{Attend, Core};
-use crate::interpreter::{Exclusive, Strong, finalize};
+use crate::core::{Core, When};
+use crate::hooks::ResetAnswer;
+use crate::interpreter::{Any, Exclusive, Strong, allocate, finalize};
 use millpond::engine::{self, Clock, Created, Fault, Returning, SlotId, SystemClock, Verdict};
 use millpond::{Hook, Reset};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
 pub enum Work {
+    /// The engine has asked for it.
     Job(engine::Job),
-    /// The awaitable that an async pool's `reset` gave.
+    /// A borrower has called an async pool's `reset`, and what that gave must be awaited.
     Reset(Returning),
 }
 
@@ -22,92 +24,92 @@ pub struct Job {
     hook: &'static str,
     #[pyo3(get)]
     slot: SlotId,
-    /// A share of its own, since `abort` can outlast `destroy`.
+    /// The job has a reference of its own, since `abort` can outlast `destroy`.
     resource: Option<Strong>,
-    epoch: u64,
+    /// In a forked child, `slot` may be the number of another resource.
+    process: u32,
 }
 
 impl Job {
-    pub fn new(py: Python<'_>, core: Strong<Core>, work: Work) -> Self {
+    pub fn new(py: Python<'_>, core: Strong<Core>, work: Work) -> PyResult<Bound<'_, Self>> {
         let (hook, slot) = match &work {
             Work::Job(job) if job.hook() == Hook::Reset => ("finish_reset", job.slot()),
             Work::Job(job) => (job.hook().name(), job.slot()),
             Work::Reset(returning) => ("reset", returning.slot()),
         };
-        let resource = core.get().store().resources.get(&slot).map(|it| it.share(py));
-        let epoch = core.get().epoch();
-        Self { core, work: Exclusive::new(Some(work)), hook, slot, resource, epoch }
+        let (resource, process) = (core.get().resource(py, slot), std::process::id());
+        allocate(py, Self { core, work: Exclusive::new(Some(work)), hook, slot, resource, process })
     }
 
-    fn take(&self) -> Option<Work> {
-        self.work.replace(None).filter(|_| self.epoch == self.core.get().epoch())
+    fn take_work(&self) -> Option<Work> {
+        self.work.replace(None).filter(|_| self.process == std::process::id())
     }
 
-    fn report(&self, py: Python<'_>, attend: Attend, result: Result<Reset, Fault>) -> PyResult<()> {
-        let (core, Some(work)) = (self.core.get(), self.take()) else { return Ok(()) };
-        let is_destroy = matches!(&work, Work::Job(job) if job.hook() == Hook::Destroy);
-        let _destroyed = is_destroy.then(|| core.store().resources.remove(&self.slot));
-        core.drive(py, attend, |engine, effects| match work {
-            Work::Reset(returning) => {
-                engine.returned(
-                    returning,
-                    result.map_or_else(Verdict::ResetFailed, Verdict::Reset),
-                    effects,
-                );
+    fn report(&self, py: Python<'_>, when: When, result: Result<Reset, Fault>) -> PyResult<()> {
+        let (core, Some(work)) = (self.core.get(), self.take_work()) else { return Ok(()) };
+        if matches!(&work, Work::Job(job) if job.hook() == Hook::Destroy) {
+            core.state().resources.with(|resources| resources.remove(&self.slot));
+        }
+        core.drive(py, when, |engine, effects| match (work, result) {
+            (Work::Reset(returning), result) => {
+                let verdict = result.map_or_else(Verdict::ResetFailed, Verdict::Reset);
+                engine.returned(returning, verdict, effects);
             }
-            Work::Job(job) if job.hook() == Hook::Create => {
-                engine.created(job, Err(result.err().unwrap_or_else(Fault::refused)), effects);
+            (Work::Job(job), Err(fault)) if job.hook() == Hook::Create => {
+                engine.created(job, Err(fault), effects);
             }
-            Work::Job(job) => {
-                let ended = |it| (it == Reset::Done).then_some(()).ok_or_else(Fault::unanswered);
-                engine.finished(job, result.and_then(ended), effects);
-            }
+            (Work::Job(job), Err(fault)) => engine.finished(job, Err(fault), effects),
+            (Work::Job(job), Ok(Reset::Done)) => engine.finished(job, Ok(()), effects),
+            (Work::Job(job), Ok(_)) => engine.finished(job, Err(Fault::unanswered()), effects),
         })
     }
 }
 
 #[pymethods]
 impl Job {
-    /// What the hook is to be given.
-    #[getter]
-    fn resource(&self, py: Python<'_>) -> Option<Py<PyAny>> {
-        self.resource.as_ref().map(|resource| resource.clone_ref(py))
+    #[staticmethod]
+    fn take<'py>(core: Bound<'py, Core>) -> PyResult<Option<Bound<'py, Self>>> {
+        let job = core.get().state().jobs.with(|jobs| jobs.pop_front());
+        job.map(|job| Self::new(core.py(), core.into(), Work::Job(job))).transpose()
     }
 
-    /// Seconds until the hook counts as stuck; `None` for never.
+    #[getter]
+    fn resource<'py>(&self, py: Python<'py>) -> Option<Any<'py>> {
+        self.resource.as_ref().map(|resource| resource.bind(py).clone())
+    }
+
     #[getter]
     fn timeout(&self) -> Option<f64> {
-        self.work.with(|work| match work {
-            Some(Work::Job(job)) => {
-                job.deadline().after(SystemClock.now()).map(|it| it.as_secs_f64())
-            }
+        let left = self.work.with(|work| match work {
+            Some(Work::Job(job)) => job.deadline().after(SystemClock.now()),
             _ => None,
-        })
+        });
+        left.map(|left| left.as_secs_f64())
     }
 
     #[getter]
-    fn is_unreported(&self) -> bool {
-        self.work.with(|work| work.is_some())
+    fn is_reported(&self) -> bool {
+        self.work.with(|work| work.is_none())
     }
 
-    /// `create` made `resource`, which has a reset or not.
-    fn created(&self, resource: Bound<'_, PyAny>, resets: bool) -> PyResult<()> {
-        let (core, py) = (self.core.get(), resource.py());
-        let Some(Work::Job(job)) = self.take() else { return Ok(()) };
-        let created = Created { handle: resource.as_ptr().expose_provenance(), resets };
-        let _vacant = core.store().resources.insert(self.slot, resource.into());
-        core.drive(py, Attend::Now, |engine, effects| engine.created(job, Ok(created), effects))
+    fn created(&self, py: Python<'_>, resource: Any<'_>, resets: bool) -> PyResult<()> {
+        let (core, Some(Work::Job(job))) = (self.core.get(), self.take_work()) else {
+            return Ok(());
+        };
+        core.state().resources.with(|resources| resources.insert(self.slot, resource.into()));
+        let created = Ok(Created { handle: 0, resets });
+        core.drive(py, When::Now, |engine, effects| engine.created(job, created, effects))
     }
 
-    /// Any other hook has returned. Only the `answer` of `reset` or `finish_reset` is given.
-    fn returned(&self, answer: &Bound<'_, PyAny>) -> PyResult<()> {
-        let progress = self.core.get().progress(answer).unwrap_or(Ok(Reset::Done));
-        self.report(answer.py(), Attend::Now, progress)
+    fn returned(&self, py: Python<'_>, answer: Any<'_>) -> PyResult<()> {
+        match ResetAnswer::read(self.core.get(), answer) {
+            ResetAnswer::Known(result) => self.report(py, When::Now, result),
+            ResetAnswer::Other(_) => self.report(py, When::Now, Ok(Reset::Done)),
+        }
     }
 
-    /// The hook raised `error`, or with `None` answered no.
-    fn failed(&self, error: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.report(error.py(), Attend::Now, Err(self.core.get().fault(error)))
+    fn failed(&self, error: &Any<'_>) -> PyResult<()> {
+        self.report(error.py(), When::Now, Err(self.core.get().state().exceptions.fault(error)))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -118,8 +120,8 @@ impl Job {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        if self.is_unreported() {
-            finalize(|py| self.report(py, Attend::Later, Err(Fault::said("it never ended"))));
+        if !self.is_reported() {
+            finalize(|py| self.report(py, When::Later, Err(Fault::said("it never ended"))));
         }
     }
 }

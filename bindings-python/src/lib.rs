@@ -1,44 +1,53 @@
-//! `millpond._native`: the engine, the queueing of callers, and the calls that a borrower makes.
+//! `millpond._native`: the engine, and everything that happens on a borrower's own thread.
 //!
-//! The Python package around it runs the jobs and keeps time. No lock here is held while Python
-//! code runs, and Python code runs beneath a Rust frame only through [`interpreter`].
+//! The Python package around it runs the other hooks and keeps time. `_native.pyi` declares the
+//! interface between the two. One loan goes through these files in order:
+//!
+//! 1. [`pools`] has `borrow` and `acquire`.
+//! 2. [`lease`] for threads, or [`task_call`] for asyncio, has what those return.
+//! 3. [`call`] does what the engine says until there is a resource: it waits, and runs [`hooks`].
+//! 4. [`loan`] holds the resource, and gives it back.
+//!
+//! No lock here is held while Python code runs, and Python code runs beneath a Rust frame only
+//! through [`interpreter`].
 
-mod acquisition;
-mod bell;
+mod async_lease;
 mod cached;
+mod call;
+mod callbacks;
 mod core;
+mod coroutine;
 mod errors;
 mod gate;
-mod holding;
-mod inspection;
+mod hooks;
 mod interpreter;
 mod job;
 mod lease;
-mod lender;
-mod parting;
+mod loan;
+mod pools;
 mod records;
-mod request;
 mod sessions;
 mod site;
+mod source;
+mod task_call;
 mod values;
-mod wait;
 
 #[pyo3::pymodule(gil_used = false)]
 mod _native {
     #[pymodule_export]
     use crate::{
-        acquisition::{Acquisition, Done},
-        bell::Bell,
+        async_lease::{AsyncLease, PendingRelease},
         core::Core,
-        errors::{already_configured, bad_hook, unconfigured},
+        coroutine::Done,
         gate::Gate,
-        inspection::Unfinished,
+        hooks::Unfinished,
         job::Job,
-        lease::{AsyncLease, Lease, Scope},
-        lender::{Lender, TaskLender, ThreadLender},
-        parting::Parting,
+        lease::{Lease, Scope},
+        pools::{TaskSource, ThreadSource, close_in_task, close_on_thread},
         sessions::{Session, Siblings},
-        wait::Wait,
+        source::Source,
+        task_call::TaskCall,
+        values::{already_configured, bad_hook, unconfigured},
     };
 
     #[pymodule_export]

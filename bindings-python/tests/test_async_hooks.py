@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import gc
+import sys
 from contextlib import suppress
 
 import pytest
@@ -12,6 +13,9 @@ import millpond
 from millpond import AsyncPool
 
 on_the_loans_path = pytest.mark.parametrize("hook", ["validate", "reset"])
+with_eager_tasks = pytest.mark.skipif(
+    sys.version_info < (3, 12), reason="a hook starts at once only where Python has eager tasks"
+)
 
 
 async def cycle(pool):
@@ -83,6 +87,7 @@ def test_generator_exit_is_a_failure_like_any_other(factory, caplog, hook, waits
     assert caplog.text == ""
 
 
+@with_eager_tasks
 @on_the_loans_path
 def test_a_hook_that_never_waits_takes_no_turn_of_the_loop(factory, hook):
     calls, turns = [], []
@@ -147,6 +152,7 @@ def test_a_hook_that_cancels_itself_cancels_what_it_awaits_and_nothing_else(fact
     factory.assert_whole()
 
 
+@with_eager_tasks
 def test_a_cancellation_before_a_hooks_second_step_keeps_its_message(factory):
     async def reset(_):
         tasks.append(asyncio.current_task())

@@ -344,6 +344,19 @@ CLOSED_AT_EXIT = """
 """
 
 
+def test_a_close_at_exit_destroys_even_where_no_thread_can_start():
+    said = run_program("""
+        import atexit, threading, time, millpond
+
+        pool = millpond.Pool(object, lambda _: print("destroyed"))
+        pool.open()
+        while threading.active_count() > 2:  # Until only the timer's is left.
+            time.sleep(0.05)
+        atexit.register(pool.close)
+    """)
+    assert said == "destroyed\n"
+
+
 @pytest.mark.parametrize(
     "program",
     [

@@ -118,7 +118,7 @@ def test_times_are_recorded_once_each_in_seconds(metrics):
         assert least <= read[f"{name}_time"][1] < 10
 
 
-def test_timed_pool_keeps_the_pools_rules_and_borrow_sites(metrics):
+def test_instrumented_pool_keeps_its_rules_and_borrow_sites(metrics):
     with metrics.instrument(millpond.Pool(object, None, max_size=1)) as pool:
         with pytest.raises(KeyError), pool.borrow() as first:
             assert pool.try_acquire() is None
@@ -178,6 +178,23 @@ def test_singleton_is_followed_through_replace(metrics):
         assert metrics.read()["limit"] == 5
     finally:
         millpond.close()
+
+
+def test_each_create_is_recorded_with_its_own_time(metrics):
+    pauses = iter([0, 0.06])
+    pool = metrics.instrument(millpond.Pool(lambda: time.sleep(next(pauses)), None))
+    with pool, pool.borrow(), pool.borrow():
+        pass
+    (histogram,) = [it for it in metrics.collect() if it.name == PREFIX + "create_time"]
+    (point,) = histogram.data.data_points
+    assert point.count == 2 and point.min < point.max >= 0.05
+
+
+def test_instrumenting_gives_the_pool_itself_and_twice_times_each_loan_once(metrics):
+    with millpond.Pool(object, None) as pool:
+        assert metrics.instrument(metrics.instrument(pool)) is pool
+        pool.acquire().release()
+        assert metrics.read()["use_time"][0] == 1
 
 
 def test_something_else_is_refused(metrics):

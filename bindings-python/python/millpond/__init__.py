@@ -10,7 +10,7 @@ These functions serve one pool for the whole process, and `millpond.aio` has the
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
-from ._default import singleton as _singleton
+from . import _callbacks  # noqa: F401 - the native module needs it, perhaps too late to import it
 from ._errors import (
     AcquireTimeoutError,
     ConfigError,
@@ -22,11 +22,13 @@ from ._errors import (
 )
 from ._native import DEFERRED, PENDING, AsyncLease, Lease
 from ._native import VERSION as _VERSION
+from ._observers import Observer
 from ._options import Duration, Options, Timeout
 from ._pool import Pool
 from ._protocols import AsyncLeaseProtocol, AsyncPoolProtocol, LeaseProtocol, PoolProtocol
 from ._proxy import proxy_for
 from ._records import CloseReport, Event, Holder, ResourceInfo, Stats
+from ._thread_singleton import singleton as _singleton
 
 if TYPE_CHECKING:
     from . import aio
@@ -58,6 +60,7 @@ __all__ = [
     "Holder",
     "Lease",
     "LeaseProtocol",
+    "Observer",
     "Options",
     "Pool",
     "PoolClosedError",
@@ -75,6 +78,7 @@ __all__ = [
     "close",
     "configure",
     "get_pool",
+    "observe",
     "open",
     "proxy_for",
     "replace",
@@ -96,4 +100,5 @@ stats = _singleton.stats
 snapshot = _singleton.snapshot
 resize = _singleton.resize
 retire_all = _singleton.retire_all
+observe = _singleton.observe
 close = _singleton.close

@@ -1,4 +1,4 @@
-"""The exceptions that a pool raises, and how it reads those of hooks and borrowers."""
+"""The exceptions that a pool raises, and how it reads a borrower's."""
 
 from __future__ import annotations
 
@@ -47,22 +47,6 @@ class ConfigError(PoolError, ValueError, TypeError):
 
 class AwaitableHookError(ConfigError):
     """A hook gave an awaitable where nothing can await it."""
-
-
-def build(kind: type[PoolError], message: str, cause: BaseException | None) -> PoolError:
-    # Retrying cannot mend such a hook, so it must not pass for an outage.
-    error = ConfigError(message) if isinstance(cause, AwaitableHookError) else kind(message)
-    if cause is not None:
-        error.__cause__ = cause
-    return error
-
-
-def describe(error: BaseException) -> str:
-    try:
-        text = str(error).encode(errors="backslashreplace").decode()
-    except Exception:
-        text = ""
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
 def is_interruption(error: BaseException | None) -> bool:

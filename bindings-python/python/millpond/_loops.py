@@ -1,52 +1,36 @@
-"""What an async pool needs of event loops: who is running, a wait, and word of their shutdown."""
+"""What an async pool needs to know of event loops: which is running, and when one shuts down."""
 
 from __future__ import annotations
 
 import asyncio
-import sys
 import weakref
 from asyncio import AbstractEventLoop, Future
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import suppress
 from typing import Protocol
 
-from ._native import Wait
 
-current_task: Callable[[AbstractEventLoop], object]
-if sys.version_info >= (3, 12):
-    current_task = asyncio.current_task
-else:
-    # Here the public function is this very lookup, wrapped in Python code that triples its cost.
-    current_task = vars(asyncio.tasks)["_current_tasks"].get
-
-running_loop: Callable[[], AbstractEventLoop | None] = asyncio._get_running_loop
-
-
-def ring(bell: Future[None] | None) -> None:
-    if bell is not None and not bell.done() and not bell.get_loop().is_closed():
-        bell.set_result(None)
-
-
-async def settled(wait: Wait) -> Wait:
-    """Gives `wait` back once its outcome has come."""
+def running_loop() -> AbstractEventLoop | None:
     try:
-        while future := wait.future():
-            await future
-    except BaseException:
-        wait.cancel()
-        raise
-    return wait
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
 
 
-class Tenant(Protocol):
-    async def leave(self, loop: AbstractEventLoop) -> None: ...
+def wake(future: Future[None] | None) -> None:
+    if future is not None and not future.done() and not future.get_loop().is_closed():
+        future.set_result(None)
 
 
-_watches: dict[AbstractEventLoop, tuple[weakref.WeakSet[Tenant], AsyncGenerator[None]]] = {}
+class LoopUser(Protocol):
+    async def shut_down(self) -> None: ...
 
 
-def on_shutdown(loop: AbstractEventLoop, tenant: Tenant) -> None:
-    """Has `tenant.leave` awaited as the running `loop` shuts down, without keeping it alive."""
+_watches: dict[AbstractEventLoop, tuple[weakref.WeakSet[LoopUser], AsyncGenerator[None]]] = {}
+
+
+def on_shutdown(loop: AbstractEventLoop, user: LoopUser) -> None:
+    """Has `user.shut_down()` awaited as the running `loop` ends, without keeping `user` alive."""
     if loop not in _watches:
         for other in [other for other in _watches.copy() if other.is_closed()]:
             _watches.pop(other, None)
@@ -55,7 +39,7 @@ def on_shutdown(loop: AbstractEventLoop, tenant: Tenant) -> None:
         _watches[loop] = weakref.WeakSet(), watch
         with suppress(StopIteration):
             watch.asend(None).send(None)
-    _watches[loop][0].add(tenant)
+    _watches[loop][0].add(user)
 
 
 async def _watch(loop: AbstractEventLoop) -> AsyncGenerator[None]:
@@ -63,5 +47,5 @@ async def _watch(loop: AbstractEventLoop) -> AsyncGenerator[None]:
         yield
     finally:
         if running_loop() is loop:
-            tenants, _ = _watches.pop(loop)
-            await asyncio.gather(*[tenant.leave(loop) for tenant in tenants])
+            users, _ = _watches.pop(loop)
+            await asyncio.gather(*[user.shut_down() for user in users])

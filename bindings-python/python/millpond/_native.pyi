@@ -1,7 +1,14 @@
-from asyncio import AbstractEventLoop, Future
-from collections.abc import Callable, Coroutine, Generator, Sequence
-from types import GenericAlias, TracebackType
-from typing import Any, Generic, TypeVar, final
+"""The whole interface between the native module and its Python half.
+
+The native module calls the methods of the protocols here, the hooks, the locks and futures that
+drivers give it, and the functions in `_callbacks.py`. Python calls the rest.
+"""
+
+from asyncio import Future
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
+from threading import Lock
+from types import GenericAlias
+from typing import Any, Generic, Protocol, TypeVar, final, type_check_only
 
 from typing_extensions import Self, disjoint_base
 
@@ -12,29 +19,72 @@ __all__ = [
     "DEFERRED",
     "PENDING",
     "VERSION",
-    "Acquisition",
     "AsyncLease",
-    "Bell",
     "Core",
     "Done",
     "Gate",
     "Job",
     "Lease",
-    "Lender",
-    "Parting",
+    "PendingRelease",
     "Scope",
     "Session",
     "Siblings",
-    "TaskLender",
-    "ThreadLender",
+    "Source",
+    "TaskCall",
+    "TaskSource",
+    "ThreadSource",
     "Unfinished",
-    "Wait",
     "already_configured",
     "bad_hook",
+    "close_in_task",
+    "close_on_thread",
     "unconfigured",
 ]
 
 _T_co = TypeVar("_T_co", covariant=True)
+_Driver = TypeVar("_Driver", bound=ThreadCallbacks | TaskCallbacks)
+
+# What the native module calls.
+
+@type_check_only
+class SourceCallbacks(Protocol):
+    def _find_core(self) -> Core:
+        """The core that a call to borrow or open is for now, with a driver attached."""
+
+@type_check_only
+class DriverCallbacks(Protocol):
+    def dispatch(self) -> None:
+        """Does the work that the core has queued: its jobs and its backlog."""
+
+    def dispatch_later(self) -> None:
+        """Has `dispatch` called from elsewhere. It takes no lock and runs no user code."""
+
+    def recover(self) -> None:
+        """Makes good what one of those two has left half done, as after Ctrl-C."""
+
+    def interpret(self, hook: str, answer: object) -> bool | Unfinished | Awaitable[object]:
+        """What a borrower's hook means by an answer other than `None`, a bool or `Unfinished`."""
+
+    def on_acquire(self, waited: float) -> None: ...
+    def on_release(self, held: float) -> None: ...
+
+@type_check_only
+class ThreadCallbacks(DriverCallbacks, Protocol):
+    def new_wakeup(self) -> Lock:
+        """A held lock for a borrower to sleep on."""
+
+@type_check_only
+class TaskCallbacks(DriverCallbacks, Protocol):
+    def new_wakeup(self) -> Future[None]:
+        """A future for a borrower to await."""
+
+    def await_reset(self, job: Job, awaitable: Awaitable[object]) -> Awaitable[None] | None:
+        """Awaits what `reset` gave, and reports `job`. Gives what the releaser must wait for."""
+
+    def release_on_loop(self, release: PendingRelease) -> Awaitable[None] | None:
+        """Ends a loan for a caller on another thread. Gives what that caller must wait for."""
+
+# What Python calls.
 
 VERSION: str
 
@@ -44,7 +94,7 @@ class Unfinished: ...
 PENDING: Unfinished
 DEFERRED: Unfinished
 
-def bad_hook(name: str, value: object) -> ConfigError: ...
+def bad_hook(name: str, hook: object) -> ConfigError: ...
 def unconfigured() -> ConfigError: ...
 def already_configured() -> ConfigError: ...
 
@@ -100,14 +150,12 @@ class Scope(Generic[_T_co]):
     def __class_getitem__(cls, key: Any) -> GenericAlias: ...
 
 @final
-class Acquisition(Coroutine[Any, Any, AsyncLease[_T_co]], Generic[_T_co]):
+class TaskCall(Coroutine[Any, Any, AsyncLease[_T_co]], Generic[_T_co]):
     def __await__(self) -> Generator[Any, None, AsyncLease[_T_co]]: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> Any: ...
     def send(self, value: Any, /) -> Any: ...
-    def throw(
-        self, kind: Any, value: object = None, traceback: TracebackType | None = None, /
-    ) -> Any: ...
+    def throw(self, kind: Any, value: object = None, traceback: object = None, /) -> Any: ...
     def close(self) -> None: ...
     async def __aenter__(self) -> _T_co: ...
     async def __aexit__(self, kind: object, error: object, traceback: object, /) -> None: ...
@@ -116,29 +164,20 @@ class Acquisition(Coroutine[Any, Any, AsyncLease[_T_co]], Generic[_T_co]):
 
 @final
 class Done:
+    """The coroutine that a lease gives when it has nothing to wait for."""
+
     def __await__(self) -> Generator[Any, None, Any]: ...
     def __iter__(self) -> Self: ...
     def __next__(self) -> Any: ...
     def send(self, value: Any, /) -> Any: ...
-    def throw(
-        self, kind: Any, value: object = None, traceback: TracebackType | None = None, /
-    ) -> Any: ...
+    def throw(self, kind: Any, value: object = None, traceback: object = None, /) -> Any: ...
     def close(self) -> None: ...
 
-@final
-class Bell:
-    _asyncio_future_blocking: bool
-    def get_loop(self) -> AbstractEventLoop: ...
-    def add_done_callback(self, callback: object, /, *, context: object) -> None: ...
-    def set_result(self, result: None, /) -> None: ...
-    def cancel(self, msg: object = None) -> bool: ...
-    def done(self) -> bool: ...
-    def result(self) -> None: ...
-
 @disjoint_base
-class Lender: ...
+class Source:
+    """The base of pools and singletons, each of which has the `SourceCallbacks`."""
 
-class ThreadLender(Lender, Generic[_T_co]):
+class ThreadSource(Source, Generic[_T_co]):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...
     def borrow(self, timeout: Timeout = ..., *, priority: int = 0) -> Scope[_T_co]:
         """Lends a resource for the length of a `with` block."""
@@ -155,24 +194,37 @@ class ThreadLender(Lender, Generic[_T_co]):
     @classmethod
     def __class_getitem__(cls, key: Any) -> GenericAlias: ...
 
-class TaskLender(Lender, Generic[_T_co]):
+class TaskSource(Source, Generic[_T_co]):
     def __new__(cls, *args: Any, **kwargs: Any) -> Self: ...
-    def borrow(self, timeout: Timeout = ..., *, priority: int = 0) -> Acquisition[_T_co]:
+    def borrow(self, timeout: Timeout = ..., *, priority: int = 0) -> TaskCall[_T_co]:
         """Lends a resource for the length of an `async with` block."""
 
-    def acquire(self, timeout: Timeout = ..., *, priority: int = 0) -> Acquisition[_T_co]:
+    def acquire(self, timeout: Timeout = ..., *, priority: int = 0) -> TaskCall[_T_co]:
         """Waits for a resource. `timeout` defaults to `acquire_timeout`; `None` is no limit."""
 
     def try_acquire(self) -> AsyncLease[_T_co] | None:
         """A lease if a resource is ready. Otherwise it starts getting one ready. Not awaited."""
 
-    def _begin_open(self, timeout: Timeout) -> Wait | None: ...
-    def _resume_open(self, wait: Wait) -> Wait | None: ...
+    def _open(self, timeout: Timeout) -> Awaitable[None]: ...
     @classmethod
     def __class_getitem__(cls, key: Any) -> GenericAlias: ...
 
+def close_on_thread(core: Core, timeout: Timeout, must_not_wait: bool) -> Any:
+    """Closes `core`, and blocks until it can give the row of a `CloseReport`."""
+
+def close_in_task(
+    core: Core, timeout: Timeout, must_not_wait: bool, only_destroys: bool
+) -> Awaitable[Any]:
+    """The same for asyncio. With `only_destroys` it does not wait for the lent resources."""
+
 @final
 class Job:
+    """A hook to run. Reports after the first change nothing, and dropping it reports a failure."""
+
+    @staticmethod
+    def take(core: Core) -> Job | None:
+        """The next job that `core` has queued."""
+
     @property
     def hook(self) -> str: ...
     @property
@@ -180,60 +232,69 @@ class Job:
     @property
     def resource(self) -> Any: ...
     @property
-    def timeout(self) -> float | None: ...
+    def timeout(self) -> float | None:
+        """Seconds until the hook counts as stuck."""
+
     @property
-    def is_unreported(self) -> bool: ...
+    def is_reported(self) -> bool: ...
     def created(self, resource: object, resets: bool) -> None: ...
-    def returned(self, answer: object) -> None: ...
-    def failed(self, error: BaseException | None) -> None: ...
+    def returned(self, answer: object) -> None:
+        """For every hook but `create`. `False` is a failure, and `Unfinished` is understood."""
+
+    def failed(self, error: BaseException) -> None: ...
 
 @final
-class Parting:
-    def end(self) -> Coroutine[Any, Any, None] | None: ...
-    def discard(self) -> None: ...
+class PendingRelease:
+    def finish(self) -> Awaitable[None] | None:
+        """Ends the loan on this thread, in the way that its borrower did."""
 
-@final
-class Wait:
-    def future(self) -> Future[None] | None: ...
-    def report(self) -> Any: ...
-    def cancel(self) -> None: ...
+    def discard(self) -> None:
+        """Ends it without a reset, unless it has ended."""
 
 @final
 class Core:
+    """One pool's engine and resources. Times are in seconds, and rows are for `_records.py`."""
+
     def __new__(
-        cls,
-        driver: object,
-        options: dict[str, Any],
-        hooks: dict[str, Callable[..., Any]],
-        *,
-        is_async: bool,
+        cls, options: dict[str, Any], hooks: dict[str, Callable[..., Any]], *, is_async: bool
     ) -> Self: ...
     @property
     def name(self) -> str: ...
     @property
     def closed(self) -> bool: ...
     @property
-    def epoch(self) -> int: ...
+    def driver(self) -> DriverCallbacks | None:
+        """`None` until this process has attached one."""
+
+    def attach(self, driver: _Driver, identify: Callable[[], object] | None) -> _Driver:
+        """Gives the driver that was attached first. `identify` names a task or a greenlet."""
+
+    def set_loop_thread(self, is_this_thread: bool) -> None:
+        """Says that the calling thread runs the pool's event loop, or that none does."""
+
+    def set_observed(self, is_observed: bool) -> None: ...
     @property
     def has_jobs(self) -> bool: ...
+    def take_backlog(self) -> tuple[list[Future[None]], list[int], bool, list[Any]]:
+        """Futures to complete, slots whose hook is overdue, whether the timer moved, and events."""
+
+    def call_as_hook(self, function: Callable[[Any], object], argument: object) -> None:
+        """Makes the call with `is_caller_in_hook` true."""
+
     @property
-    def is_caller_a_hook(self) -> bool: ...
-    def identify_by(
-        self, identify: Callable[..., object], event_loop: AbstractEventLoop | None = None
-    ) -> None: ...
-    def set_home(self, is_here: bool) -> None: ...
-    def next_job(self) -> Job | None: ...
-    def take_chores(self) -> tuple[list[Future[None]], list[int], bool, list[Any]]: ...
-    def wake_tasks(self) -> None: ...
-    def call_as_hook(self, hook: Callable[[Any], object], argument: object) -> None: ...
-    def next_tick(self) -> float | None: ...
+    def is_caller_in_hook(self) -> bool: ...
+    def next_tick(self) -> float | None:
+        """The time until `tick` is due, or `None` if the timer can stop."""
+
     def tick(self) -> None: ...
     def stats(self) -> tuple[Any, ...]: ...
     def snapshot(self) -> list[Any]: ...
     def resize(self, max_size: int | None, min_size: int | None) -> None: ...
     def retire_all(self) -> None: ...
-    def close(self, timeout: Timeout, *, only_destroys: bool = False) -> Wait: ...
-    def begin_close(self) -> None: ...
+    def begin_close(self) -> None:
+        """Closes the core without waiting or running any hook here, as a finalizer must."""
+
+# For the database adapters.
 
 @disjoint_base
 class Gate:

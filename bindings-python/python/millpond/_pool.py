@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
+from types import BuiltinFunctionType
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from ._face import PoolFace
-from ._native import Core, ThreadLender
+from ._base_pool import BasePool
+from ._native import Core, ThreadSource
 from ._options import REQUIRED, Timeout
 from ._records import CloseReport
 from ._thread_driver import ThreadDriver
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Pool(ThreadLender[T], PoolFace, Generic[T]):
+class Pool(ThreadSource[T], BasePool, Generic[T]):
     """A pool for threads and greenlets. It starts nothing until it is used.
 
     `create()` makes a resource and `destroy(resource)` closes one (`None` if there is no need).
@@ -31,7 +33,6 @@ class Pool(ThreadLender[T], PoolFace, Generic[T]):
     """
 
     __module__ = "millpond"
-    _driver: ThreadDriver
 
     def __init__(
         self,
@@ -39,26 +40,26 @@ class Pool(ThreadLender[T], PoolFace, Generic[T]):
         destroy: Callable[[T], object] | None = REQUIRED,
         **options: Unpack[Settings[T]],
     ) -> None:
-        self._driver = ThreadDriver({"create": create, "destroy": destroy, **options})
+        self._set_up({"create": create, "destroy": destroy, **options}, is_async=False)
 
-    def _resolve(self) -> Core:
-        self._driver.notice_greenlets()
-        return self._driver.core
+    def _find_driver(self) -> ThreadDriver:
+        core = self._core
+        if isinstance(driver := core.driver, ThreadDriver):
+            return driver
+        # gevent's "threads" share a real one, so only its own `get_ident` can tell them apart.
+        is_patched = not isinstance(threading.get_ident, BuiltinFunctionType)
+        driver = ThreadDriver(core, self._hooks, self._observers)
+        return core.attach(driver, threading.get_ident if is_patched else None)
 
-    def resize(self, max_size: int | None = None, min_size: int | None = None) -> None:
-        """Changes the sizes that are given. A pool that is now too big shrinks as loans return."""
-        self._driver.core.resize(max_size, min_size)
-
-    def retire_all(self) -> None:
-        """Replaces every resource, the lent ones on return: for a failover or new credentials."""
-        self._driver.core.retire_all()
+    def _find_core(self) -> Core:
+        return self._find_driver().core
 
     def close(self, timeout: Timeout = ...) -> CloseReport:
         """Fails the waiters, destroys the idle resources, and waits for the rest (30 s by default).
 
         A later release destroys its resource. It can be repeated, and a closed pool stays closed.
         """
-        return self._driver.close(timeout)
+        return self._find_driver().close(timeout)
 
     def __enter__(self) -> Self:
         return self

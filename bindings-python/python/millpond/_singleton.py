@@ -2,45 +2,37 @@
 
 from __future__ import annotations
 
-import os
-import threading
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
+from ._base_pool import BasePool
 from ._native import Core, already_configured, unconfigured
 from ._records import ResourceInfo, Stats
+from ._swap_lock import swap_lock
 
-if TYPE_CHECKING:
-    from ._async_pool import AsyncPool
-    from ._pool import Pool
-
-P = TypeVar("P", bound="Pool[Any] | AsyncPool[Any]")
-
-_locks: dict[int, threading.RLock] = {}
-
-
-def swap_lock() -> threading.RLock:
-    """Guards a compare and swap. Reentrant for signal handlers, and new in each forked child."""
-    return _locks.setdefault(os.getpid(), threading.RLock())
+P = TypeVar("P", bound=BasePool)
 
 
 class Singleton(Generic[P]):
-    """Borrowers need not be told of a swap: they find the old pool closed, and resolve again."""
+    """Borrowers need not be told of a new pool: they find the old core closed, and ask again."""
 
     _pool: P | None = None
 
-    def _resolve(self) -> Core:
-        return self.get_pool()._resolve()
+    def _find_core(self) -> Core:
+        return self.get_pool()._find_core()
 
     def _configure(self, pool: P) -> None:
         with swap_lock():
             if self._pool is not None and not self._pool.closed:
                 raise already_configured()
-            self._pool = pool
+            self._replace(pool)
 
     def _replace(self, pool: P) -> P | None:
         with swap_lock():
-            old, self._pool = self._pool, pool
-        if old is not None:
+            if (old := self._pool) is not None:
+                pool._set_observers(old._observers)
+            self._pool = pool
+        if old is not None and not old.closed:
             old._begin_close()
         return old
 
@@ -66,3 +58,7 @@ class Singleton(Generic[P]):
     def retire_all(self) -> None:
         """Replaces every resource, the lent ones on return: for a failover or new credentials."""
         self.get_pool().retire_all()
+
+    def observe(self, observer: object) -> Callable[[], None]:
+        """As `Pool.observe`. The observer stays when the singleton gets another pool."""
+        return self.get_pool().observe(observer)

@@ -1,201 +1,197 @@
-"""Ties a pool to one event loop, and brings its work there from wherever it arises."""
+"""Does a pool's work on one event loop, and brings it there from wherever it arises."""
 
 from __future__ import annotations
 
 import asyncio
 import sys
 import weakref
-from asyncio import AbstractEventLoop, CancelledError
-from collections.abc import Awaitable, Mapping
+from asyncio import AbstractEventLoop, CancelledError, Future, TimerHandle
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import Context
-from typing import Any
+from functools import partial
+from inspect import isawaitable
 
 from ._driver import Driver
 from ._errors import ConfigError
-from ._loops import current_task, on_shutdown, ring, running_loop, settled
-from ._native import Job, Parting
-from ._records import Event
-from ._tenancy import Tenancy, give_up
+from ._hook_tasks import HookTasks
+from ._hooks import Hooks, close_unawaited
+from ._loops import on_shutdown, running_loop, wake
+from ._native import PENDING, Core, Job, PendingRelease, Unfinished, close_in_task
+from ._observers import Observers
+from ._options import Timeout
+from ._records import CloseReport, Event, report_from
 
-PATIENCE = 0.5
-"""How long to wait as a loop ends, for destroys and the like: enough for a goodbye, and no more."""
-
-_inherited: list[Tenancy] = []
-"""What a forked child must never free, since the tasks in it hold the parent's resources."""
+GRACE = 0.5
+"""How long destroys and listeners get as a loop ends: enough for a goodbye, and no more."""
 
 
 class TaskDriver(Driver):
-    is_async = True
+    new_wakeup: Callable[[], Future[None]]
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        super().__init__(settings)
-        self._tenancies: dict[int, Tenancy] = {}
-
-    @property
-    def _tenancy(self) -> Tenancy | None:
-        return self._tenancies.get(self.core.epoch)
-
-    @property
-    def is_unused(self) -> bool:
-        return self._tenancy is None
+    def __init__(
+        self, core: Core, hooks: Hooks, observers: Observers, loop: AbstractEventLoop
+    ) -> None:
+        super().__init__(core, hooks, observers)
+        self._is_draining = False
+        """Whether a loop has ended under the core, which is therefore closed."""
+        self._set_loop(loop)
 
     @property
-    def is_spent(self) -> bool:
-        """Whether its loop has ended, so that none of its resources may be lent again."""
-        tenancy = self._tenancy
-        return tenancy is not None and (tenancy.has_left or tenancy.loop.is_closed())
-
-    @property
-    def is_caller_a_hook(self) -> bool:
-        tenancy = self._tenancy
-        return tenancy is not None and tenancy.is_caller_its_own
+    def has_lost_its_loop(self) -> bool:
+        """If so, none of the core's resources may be lent again."""
+        return self._is_draining or self._loop.is_closed()
 
     def enter(self, loop: AbstractEventLoop) -> None:
-        """Makes sure that the running `loop` is this driver's, taking it if there is no other."""
-        core = self.core
-        tenancy = self._tenancy
-        if tenancy is None:
-            _inherited.extend(self._tenancies.copy().values())
-            tenancy = self._tenancies.setdefault(core.epoch, Tenancy(self, loop))
-            if tenancy.loop is loop:
-                self.new_bell = loop.create_future
-                core.identify_by(current_task, loop)
-                on_shutdown(loop, self)
-        elif tenancy.loop.is_closed():
-            self._move(tenancy, loop)
-            return
-        if tenancy.loop is not loop:
+        """Prepares for a caller on the running `loop`, or refuses it."""
+        if self._loop.is_closed():
+            self._drain_on(loop)
+        elif self._loop is not loop:
             raise ConfigError(
-                f"pool {core.name!r} belongs to another event loop, which is still open; "
+                f"pool {self.core.name!r} belongs to another event loop, which is still open; "
                 "give each loop an AsyncPool of its own"
             )
-        core.set_home(not tenancy.has_left)
+        elif not self._is_draining:
+            on_shutdown(loop, self)
+            self.core.set_loop_thread(True)
 
-    def _move(self, old: Tenancy, loop: AbstractEventLoop) -> None:
-        """Closes the core of a loop that has gone, and destroys what is left on this one."""
-        new = Tenancy(self, loop)
-        new.has_left = True
-        self.core.set_home(False)
-        self._tenancies[self.core.epoch] = new
-        self.new_bell = loop.create_future
-        on_shutdown(loop, self)
-        self.core.begin_close()
-        for job in list(old.jobs):
-            job.failed(CancelledError("its event loop closed"))
-        self.attend()
-
-    async def leave(self, loop: AbstractEventLoop) -> None:
-        """Destroys the idle resources while their loop can still run."""
-        tenancy = self._tenancy
-        if tenancy is None or tenancy.loop is not loop:
-            return
-        tenancy.has_left = True
-        self.core.set_home(False)
-        await settled(self.core.close(PATIENCE, only_destroys=True))
-        await self.await_listeners()
-        for task in tenancy.tasks:
-            task.cancel()
-        await asyncio.sleep(0)
-
-    def attend(self) -> None:
-        tenancy, loop = self._tenancy, running_loop()
-        if tenancy is None:
-            return
-        if tenancy.loop is not loop:
-            if loop is not None and tenancy.loop.is_closed():
-                self._move(tenancy, loop)
+    def dispatch(self) -> None:
+        if (loop := running_loop()) is not self._loop:
+            if loop is not None and self._loop.is_closed():
+                self._drain_on(loop)
             else:
-                self.attend_later()
+                self.dispatch_later()
             return
-        bells, overdue, timer_moved, events = self.core.take_chores()
-        for bell in bells:
-            ring(bell)
-        for slot in overdue:
-            tenancy.cancel(slot)
+        wakeups, overdue, timer_moved, events = self.core.take_backlog()
+        for wakeup in wakeups:
+            wake(wakeup)
+        if overdue:
+            self._tasks.cancel_overdue(set(overdue))
         if timer_moved:
-            self._move_timer(tenancy)
-        self.tell(events)
-        self.start_jobs()
+            self._move_timer()
+        if events:
+            self.tell_events(events)
+        while job := Job.take(self.core):
+            self._tasks.start_job(job)
 
-    def start_jobs(self) -> None:
-        core = self.core
-        tenancy = self._tenancies.get(core.epoch)
-        if tenancy is None or tenancy.loop is not running_loop():
-            self.attend()
-            return
-        while job := core.next_job():
-            # A caller may be waiting for these, and a reset must leave at once.
-            tenancy.start(job, None, job.hook in ("validate", "finish_reset"))
-
-    def attend_later(self) -> None:
-        tenancy = self._tenancy
-        if tenancy is None or sys.is_finalizing():
-            return
-        loop = running_loop() if tenancy.loop.is_closed() else tenancy.loop
-        if loop is not None:
+    def dispatch_later(self) -> None:
+        loop = running_loop() if self._loop.is_closed() else self._loop
+        if loop is not None and not sys.is_finalizing():
             with suppress(RuntimeError):  # It has just closed.
-                loop.call_soon_threadsafe(self.attend, context=Context())
+                loop.call_soon_threadsafe(self.dispatch, context=Context())
 
-    def _move_timer(self, tenancy: Tenancy) -> None:
-        if tenancy.timer is not None:
-            tenancy.timer.cancel()
-        delay = self.core.next_tick()
-        if delay is not None:
-            tenancy.timer = tenancy.loop.call_later(
-                delay, _tick, weakref.ref(self), context=Context()
-            )
+    def recover(self) -> None:
+        self.dispatch_later()
 
-    def finish_reset(self, job: Job, pending: Awaitable[object]) -> Awaitable[None] | None:
-        if tenancy := self._tenancies.get(self.core.epoch):
-            return tenancy.finish_reset(job, pending)
-        give_up(job, pending)
+    def interpret(self, hook: str, answer: object) -> bool | Unfinished | Awaitable[object]:
+        if hook == "is_broken" or not isawaitable(answer):
+            return super().interpret(hook, answer)
+        if hook == "reset":
+            return answer
+        # Only a task of the pool's may await `finish_reset`, and that calls it again.
+        close_unawaited(answer)
+        return PENDING
+
+    def await_reset(self, job: Job, awaitable: Awaitable[object]) -> Awaitable[None] | None:
+        loop, here = self._loop, running_loop()
+        # A caller on no loop may be about to run this one.
+        if here is loop or not (here or loop.is_running() or loop.is_closed()):
+            return self._tasks.start_reset(job, awaitable)
+        close_unawaited(awaitable)
+        job.failed(CancelledError())
         return None
 
-    def end_from_afar(self, parting: Parting) -> Awaitable[object] | None:
-        """Ends a loan for a caller that may not be on the pool's loop."""
-        tenancy = self._tenancy
-        if tenancy is None or self.is_spent:
-            # There is nothing to reset it for, and its destroy must wait for some loop to run.
-            parting.discard()
-            return None if tenancy is None or running_loop() else self._attend_when_awaited()
-        if tenancy.loop is running_loop():
-            return parting.end()
+    def release_on_loop(self, release: PendingRelease) -> Awaitable[None] | None:
+        loop = self._loop
 
-        async def end() -> None:
-            if pending := parting.end():
-                await pending
+        async def dispatch() -> None:
+            self.dispatch()
 
-        async def join() -> None:
-            waiting = {asyncio.wrap_future(ended)}
+        async def finish() -> None:
+            if reset := release.finish():
+                await reset
+
+        async def wait_for_finish() -> None:
+            waiting = {asyncio.wrap_future(finished)}
             # A loop that stops says nothing, and its hooks' timeouts stop with it.
-            while waiting and tenancy.loop.is_running():
-                _, waiting = await asyncio.wait(waiting, timeout=PATIENCE)
+            while waiting and loop.is_running():
+                _, waiting = await asyncio.wait(waiting, timeout=GRACE)
 
-        ended = asyncio.run_coroutine_threadsafe(end(), tenancy.loop)
+        if self.has_lost_its_loop:
+            # There is nothing to reset it for, and its destroy must wait for some loop to run.
+            release.discard()
+            return None if running_loop() else dispatch()
+        if loop is running_loop():
+            return release.finish()
+        finished = asyncio.run_coroutine_threadsafe(finish(), loop)
         # The end of `asyncio.run` may cancel that before it has begun.
-        ended.add_done_callback(lambda _: parting.discard())
-        return join() if tenancy.loop.is_running() else None
+        finished.add_done_callback(lambda _: release.discard())
+        return wait_for_finish() if loop.is_running() else None
 
-    async def _attend_when_awaited(self) -> None:
-        self.attend()
-
-    def finish_telling(self, pending: Awaitable[object]) -> None:
-        if tenancy := self._tenancy:
-            tenancy.listen(pending)
-
-    async def await_listeners(self) -> None:
-        """Waits briefly for an async `on_event`, so that the pool's last events have been told."""
-        tenancy = self._tenancy
-        if tenancy is not None and tenancy.listeners and not tenancy.is_caller_its_own:
-            await asyncio.wait(tenancy.listeners, timeout=PATIENCE)
+    def await_listener(self, awaitable: Awaitable[object]) -> None:
+        self._tasks.start_listener(awaitable)
 
     def log(self, event: Event) -> None:
         # The end of `asyncio.run` cancels every task, and a hook that it cuts short has not failed.
         if event.kind != "hook_failure" or not isinstance(event.error, CancelledError):
             super().log(event)
 
+    def close(self, timeout: Timeout) -> Awaitable[CloseReport]:
+        """Checks `timeout` now, and closes the core when the result is awaited."""
+        is_in_hook = self._tasks.include_caller
+        closing = close_in_task(self.core, timeout, is_in_hook, only_destroys=False)
 
-def _tick(reference: weakref.ref[TaskDriver]) -> None:
-    if driver := reference():
-        driver.core.tick()
+        async def finish() -> CloseReport:
+            report = report_from(await closing)
+            if report.outstanding == 0 and not is_in_hook:
+                await self._wait_for_listeners()
+            return report
+
+        return finish()
+
+    async def shut_down(self) -> None:
+        """Destroys the idle resources while their loop can still run."""
+        self._begin_draining()
+        await close_in_task(self.core, GRACE, must_not_wait=False, only_destroys=True)
+        await self._wait_for_listeners()
+        for task in self._tasks.all:
+            task.cancel()
+        await asyncio.sleep(0)
+
+    async def _wait_for_listeners(self) -> None:
+        if self._tasks.listeners:
+            await asyncio.wait(self._tasks.listeners, timeout=GRACE)
+
+    def _set_loop(self, loop: AbstractEventLoop) -> None:
+        self._loop = loop
+        self._tasks = HookTasks(self, loop)
+        self._timer: TimerHandle | None = None
+        self.new_wakeup = partial(Future, loop=loop)
+
+    def _begin_draining(self) -> None:
+        self._is_draining = True
+        self.core.set_loop_thread(False)
+
+    def _drain_on(self, loop: AbstractEventLoop) -> None:
+        """Closes the core of a loop that has closed, and destroys what is left on this one."""
+        unfinished = list(self._tasks.jobs)
+        self._begin_draining()
+        self._set_loop(loop)
+        on_shutdown(loop, self)
+        self.core.begin_close()
+        for job in unfinished:
+            job.failed(CancelledError("its event loop closed"))
+        self.dispatch()
+
+    def _move_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        if (delay := self.core.next_tick()) is not None:
+            # The loop must not keep a dropped pool alive.
+            weak_core = weakref.ref(self.core)
+            self._timer = self._loop.call_later(delay, _tick, weak_core, context=Context())
+
+
+def _tick(weak_core: weakref.ref[Core]) -> None:
+    if core := weak_core():
+        core.tick()

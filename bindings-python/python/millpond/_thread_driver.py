@@ -1,106 +1,85 @@
-"""Runs a pool's hooks on threads."""
+"""Does a pool's work on threads."""
 
 from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Mapping
 from functools import partial
 from inspect import isawaitable
-from types import BuiltinFunctionType
-from typing import Any
 
-from ._crew import Crew, new_bell
-from ._driver import Driver, refuse_awaitable
-from ._native import Job
+from ._driver import Driver
+from ._hooks import Hooks, refuse_awaitable
+from ._native import Core, Job, close_on_thread
+from ._observers import Observers
 from ._options import Timeout
 from ._records import CloseReport, report_from
+from ._workers import Timer, Workers, new_wakeup
 
 
 class ThreadDriver(Driver):
-    is_async = False
+    def __init__(self, core: Core, hooks: Hooks, observers: Observers) -> None:
+        super().__init__(core, hooks, observers)
+        self._workers = Workers()
+        self._timer = Timer(self._workers)
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
-        super().__init__(settings)
-        self._crews: dict[int, Crew] = {}
-
-    @property
-    def crew(self) -> Crew:
-        """This process's own, made when it is first needed."""
-        epoch = self.core.epoch
-        return self._crews.get(epoch) or self._crews.setdefault(epoch, Crew())
-
-    def new_bell(self) -> threading.Lock:
-        if self.crew.is_stranded:
-            self.recover()
-        return new_bell()
-
-    def notice_greenlets(self) -> None:
-        """Lets a timeout tell apart the "threads" of gevent, which share one real thread."""
-        if not isinstance(threading.get_ident, BuiltinFunctionType):
-            self.core.identify_by(threading.get_ident)
-
-    def attend(self) -> None:
-        crew, core = self.crew, self.core
-        self.notice_greenlets()
+    def dispatch(self) -> None:
+        core = self.core
         if core.closed:
-            crew.dismiss()
+            self._workers.dismiss()
         if core.has_jobs:
-            crew.send_worker(self)
-        _, _, timer_moved, events = core.take_chores()
+            self._workers.submit(self._run_jobs)
+        # A thread cannot be cancelled, so an overdue hook is left to `abort`.
+        _wakeups, _overdue, timer_moved, events = core.take_backlog()
         if timer_moved:
-            crew.move_timer(self)
-        if events and crew.callers_role == "timer":
+            self._timer.move(core)
+        if events and threading.get_ident() == self._timer.ident:
             # A slow listener must not stop the clock.
-            crew.run_errand(partial(self.tell, events))
+            self._workers.submit(partial(self.tell_events, events))
         elif events:
-            core.call_as_hook(self.tell, events)
+            core.call_as_hook(self.tell_events, events)
 
-    def start_jobs(self) -> None:
-        self.crew.send_worker(self)
-
-    def attend_later(self) -> None:
-        self.crew.send_helper(self.attend)
+    def dispatch_later(self) -> None:
+        self._workers.submit(self.dispatch)
 
     def recover(self) -> None:
-        if crew := self._crews.pop(self.core.epoch, None):
-            crew.disband()
-        self.crew.move_timer(self)
-        super().recover()
+        """The workers or the timer may be in any state, so new ones take over."""
+        self._workers.dismiss()
+        self._timer.stop()
+        self._workers = Workers()
+        self._timer = Timer(self._workers)
+        self._timer.move(self.core)
+        self.dispatch_later()
 
-    def work(self) -> None:
-        while job := self.core.next_job():
+    def new_wakeup(self) -> threading.Lock:
+        if self._workers.was_refused and self.core.closed:
+            # `close` is waiting. From Python 3.12, no thread can start in an `atexit` function.
+            self._run_jobs()
+        elif self._workers.was_refused:
+            self.recover()
+        return new_wakeup()
+
+    def close(self, timeout: Timeout) -> CloseReport:
+        # A hook would wait for itself, and no other thread runs while the interpreter finalizes.
+        must_not_wait = (
+            self._workers.include_caller or self.core.is_caller_in_hook or sys.is_finalizing()
+        )
+        report = report_from(close_on_thread(self.core, timeout, must_not_wait))
+        self._workers.dismiss()
+        if report.outstanding == 0 and not must_not_wait:
+            self._workers.join()
+        return report
+
+    def _run_jobs(self) -> None:
+        while job := Job.take(self.core):
             if self.core.has_jobs:
-                self.crew.send_worker(self)
+                self._workers.submit(self._run_jobs)
             self._run(job)
 
     def _run(self, job: Job) -> None:
         try:
-            result = self.call(job)
+            result = self.call_hook(job)
             if result is not None and isawaitable(result):
                 raise refuse_awaitable(job.hook, result)
-            self.conclude(job, result)
+            self.report(job, result)
         except BaseException as error:
             job.failed(error)
-
-    def tick(self) -> float | None:
-        if self.core.next_tick() == 0:
-            self.core.tick()
-        return self.core.next_tick()
-
-    @property
-    def is_caller_a_hook(self) -> bool:
-        return self.crew.callers_role is not None or self.core.is_caller_a_hook
-
-    def close(self, timeout: Timeout) -> CloseReport:
-        # A hook would wait for itself, and no other thread runs while the interpreter finalizes.
-        can_wait = not (sys.is_finalizing() or self.is_caller_a_hook)
-        wait = self.core.close(timeout if can_wait else 0)
-        crew = self.crew
-        crew.dismiss()
-        if crew.is_stranded:
-            self.work()
-        report = report_from(wait.report())
-        if report.outstanding == 0 and can_wait:
-            crew.await_quiet()
-        return report

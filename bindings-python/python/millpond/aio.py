@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from ._async_pool import AsyncLender, AsyncPool
+from ._async_pool import AsyncPool, AsyncSource
 from ._options import REQUIRED, Timeout
 from ._records import CloseReport
 from ._singleton import Singleton
@@ -25,6 +25,7 @@ __all__ = [
     "close",
     "configure",
     "get_pool",
+    "observe",
     "open",
     "replace",
     "resize",
@@ -35,7 +36,7 @@ __all__ = [
 ]
 
 
-class _TaskSingleton(AsyncLender[Any], Singleton[AsyncPool[Any]]):
+class _TaskSingleton(AsyncSource[Any], Singleton[AsyncPool[Any]]):
     def configure(
         self,
         create: Callable[[], object] = REQUIRED,
@@ -75,4 +76,5 @@ stats = _singleton.stats
 snapshot = _singleton.snapshot
 resize = _singleton.resize
 retire_all = _singleton.retire_all
+observe = _singleton.observe
 close = _singleton.close

@@ -1,4 +1,4 @@
-"""The instruments, and how they read the pools' `stats()`."""
+"""The instruments, the observer that fills the histograms, and how the rest read `stats()`."""
 
 import weakref
 from collections import Counter
@@ -12,7 +12,7 @@ from opentelemetry import metrics
 import millpond
 
 _PREFIX = "db.client.connection."
-POOL_NAME = _PREFIX + "pool.name"
+_POOL_NAME = _PREFIX + "pool.name"
 _STATE = _PREFIX + "state"
 # The default buckets suit milliseconds.
 _BUCKETS = (0.0001, 0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30)
@@ -35,8 +35,6 @@ class Instruments:
     def __init__(self, provider: metrics.MeterProvider | None) -> None:
         # Replaced whole, so that collecting takes no lock of ours while it holds the SDK's.
         self.pools: tuple[weakref.ref[Any], ...] = ()
-        self.creates_seen: weakref.WeakKeyDictionary[Any, millpond.Stats]
-        self.creates_seen = weakref.WeakKeyDictionary()
         meter = metrics.get_meter("millpond", millpond.__version__, provider)
 
         def histogram(name: str, description: str) -> metrics.Histogram:
@@ -61,6 +59,8 @@ class Instruments:
         )
 
     def watch(self, pool: Any) -> None:
+        if current(pool) not in {current(reference()) for reference in self.pools}:
+            pool.observe(Timings(self, pool))
         self.pools = (*(it for it in self.pools if it()), weakref.ref(pool))
 
     def open_pools(self) -> list[Any]:
@@ -74,21 +74,29 @@ class Instruments:
         for pool in self.open_pools():
             totals[pool.name] += getattr(pool.stats(), field)
         for name, total in totals.items():
-            yield metrics.Observation(total, {POOL_NAME: name, **attributes})
+            yield metrics.Observation(total, {_POOL_NAME: name, **attributes})
 
     def observe_count(self, options: object) -> Iterator[metrics.Observation]:
-        self.record_creates()
         yield from self.observe("idle", {_STATE: "idle"}, options)
         yield from self.observe("in_use", {_STATE: "used"}, options)
 
-    def record_creates(self) -> None:
-        """Each create since the last collection counts as their mean: count and sum are exact."""
-        for pool in self.open_pools():
-            before = self.creates_seen.get(pool, millpond.Stats())
-            now = self.creates_seen[pool] = pool.stats()
-            if now.created < before.created:  # totals restart after a fork, and on a new loop
-                before = millpond.Stats()
-            count = now.created - before.created
-            for _ in range(count):
-                mean = (now.create_time - before.create_time) / count
-                self.create_time.record(mean, {POOL_NAME: pool.name})
+
+class Timings(millpond.Observer):
+    def __init__(self, instruments: Instruments, pool: Any) -> None:
+        self.instruments = instruments
+        # The pool itself is not kept, or dropping it would not close it at once.
+        self.singleton = pool if isinstance(pool, ModuleType) else None
+        self.name = current(pool).name
+
+    def attributes(self) -> dict[str, str]:
+        return {_POOL_NAME: self.singleton.get_pool().name if self.singleton else self.name}
+
+    def on_acquire(self, waited: float, /) -> None:
+        self.instruments.wait_time.record(waited, self.attributes())
+
+    def on_release(self, held: float, /) -> None:
+        self.instruments.use_time.record(held, self.attributes())
+
+    def on_event(self, event: millpond.Event, /) -> None:
+        if event.kind == "create" and event.duration is not None:
+            self.instruments.create_time.record(event.duration, {_POOL_NAME: event.pool})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from ._native import ThreadLender
+from ._native import ThreadSource
 from ._options import REQUIRED, Timeout
 from ._pool import Pool
 from ._records import CloseReport
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class ThreadSingleton(ThreadLender[Any], Singleton[Pool[Any]]):
+class ThreadSingleton(ThreadSource[Any], Singleton[Pool[Any]]):
     def configure(
         self,
         create: Callable[[], T] = REQUIRED,

@@ -59,7 +59,8 @@ check-platforms: export __CARGO_TESTS_ONLY_SRC_ROOT := $(RUST_SRC)
 check-platforms: | $(RUST_SRC)
 	for target in aarch64-apple-darwin x86_64-pc-windows-msvc aarch64-unknown-linux-gnu; do \
 		RUSTC_BOOTSTRAP=1 cargo clippy -q --locked -Zbuild-std --target $$target --workspace \
-			--exclude millpond-bench --target-dir $(CARGO_TARGET_DIR)/foreign -- -D warnings; \
+			--exclude millpond-bench --exclude millpond-codegen \
+			--target-dir $(CARGO_TARGET_DIR)/foreign -- -D warnings; \
 	done
 
 $(TOOLS)/bin/cargo-mutants:

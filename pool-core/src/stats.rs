@@ -48,7 +48,13 @@ macro_rules! declare_stats {
             /// The fields, in the order of [`STATS`].
             #[inline]
             pub fn values(&self) -> [StatValue; STATS.len()] {
-                [$(stat_value!($type, self.$name)),*]
+                self.map_values(|value| value)
+            }
+
+            /// As `values().map(convert)`, but quicker, since each field's type is known at compile time.
+            #[inline]
+            pub fn map_values<T>(&self, convert: impl Fn(StatValue) -> T) -> [T; STATS.len()] {
+                [$(convert(stat_value!($type, self.$name))),*]
             }
         }
 
@@ -108,7 +114,10 @@ declare_stats! {
 #[inline]
 pub fn in_c_order<T>(items: &mut [T]) {
     const MAX_IDLE: usize = 9;
-    items[MAX_IDLE..=18].rotate_left(1);
+    // Unlike `rotate_left`, this loop compiles to a few moves.
+    for place in MAX_IDLE..18 {
+        items.swap(place, place + 1);
+    }
 }
 
 /// What a resource is doing.

@@ -45,7 +45,7 @@ pub unsafe extern "C" fn millpond_pool_stats(
         }
         // SAFETY: the header's contract.
         let pool = required(unsafe { pool.as_ref() }, "pool")?;
-        let mut fields = pool.current.stats()?.values().map(field);
+        let mut fields = pool.current.stats()?.map_values(field);
         in_c_order(&mut fields);
         let known = stats_size.min(size_of_val(&fields));
         // SAFETY: `out` has `stats_size` bytes, by the header's contract, and `fields` has `known`.

@@ -6,8 +6,8 @@ use loom::cell::UnsafeCell;
 use loom::thread;
 use millpond::Ending;
 use millpond::engine::{
-    Acquired, Borrower, Clock, Created, Dialect, Effects, Engine, Hooks, Loan, Options, Outcome,
-    Released, Request, Site, Tick, Ticket, Value, Verdict,
+    Borrower, Clock, Conversation, Created, Dialect, Effects, Engine, Hooks, Loan, News, Next,
+    Options, Outcome, Released, Request, Site, Tick, Value, Verdict,
 };
 use millpond::{Hook, Stats};
 use std::rc::Rc;
@@ -84,13 +84,18 @@ impl World {
         assert_ne!(before, DESTROYED, "used after its destroy");
     }
 
-    fn acquire(&self, borrower: Borrower) -> Option<Result<Loan, Ticket>> {
-        let slow =
-            || self.drive(|engine, fx| engine.acquire(&Request::new(borrower), || (), fx)).ok();
-        Some(match self.engine.claim(&borrower).map(Acquired::Lent).or_else(slow)? {
-            Acquired::Lent(loan) => Ok(loan).inspect(|loan| self.touch(loan.handle(), 1)),
-            Acquired::Queued(ticket) => Err(ticket),
-        })
+    fn ask(&self, call: &mut Conversation) -> Next {
+        self.drive(|engine, effects| call.advance(engine, News::Ready, || (), effects))
+    }
+
+    /// Gives a loan, or the call that is waiting for one, or nothing if the pool is closed.
+    fn acquire(&self, borrower: Borrower) -> Option<Result<Loan, Box<Conversation>>> {
+        let mut call = Box::new(Conversation::borrow(Request::new(borrower)));
+        match self.engine.claim(&borrower).map_or_else(|| self.ask(&mut call), Next::Lend) {
+            Next::Lend(loan) => Some(Ok(loan).inspect(|loan| self.touch(loan.handle(), 1))),
+            Next::Wait(_) => Some(Err(call)),
+            _ => None,
+        }
     }
 
     /// Acquires while no other thread runs.
@@ -206,7 +211,7 @@ fn a_claim_against_the_ledger_heating_its_slot() {
         world.release(world.hold());
         world.drive(|engine, fx| engine.resize(None, None, fx)).unwrap();
         // Cooled and lent by the ledger, so it returns that way; and this thread has a hint to it.
-        let loan = world.drive(|engine, fx| engine.try_acquire(&THREAD(), fx)).unwrap().unwrap();
+        let Next::Lend(loan) = world.ask(&mut Conversation::try_borrow(THREAD())) else { panic!() };
         let release = move |world: &World| world.use_and_release(loan);
         beside(world, release, || {
             thread::yield_now();
@@ -242,9 +247,9 @@ fn overtaking_against_the_nudged_waiter() {
 fn cancel_against_hand_over() {
     model(1, |world| {
         let loan = world.hold_hot();
-        let [ticket, _] = [(); 2].map(|()| world.acquire(TASK()).unwrap().unwrap_err());
-        let cancel = move |world: &World| world.drive(|engine, fx| engine.cancel(ticket, fx));
-        if beside(world, cancel, || world.use_and_release(loan)).is_none() {
+        let [mut call, _] = [(); 2].map(|()| world.acquire(TASK()).unwrap().unwrap_err());
+        let cancel = move |world: &World| world.drive(|engine, fx| call.give_up(engine, fx));
+        if !beside(world, cancel, || world.use_and_release(loan)) {
             let unwanted = world.granted.lock().unwrap().pop().unwrap();
             world.drive(|engine, effects| engine.give_back(unwanted, effects));
         }

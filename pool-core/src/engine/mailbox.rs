@@ -34,7 +34,7 @@ struct Contents<S> {
 pub enum Pause {
     /// Stop waiting.
     Over(Outcome),
-    /// Look again without sleeping, since the outcome is about to come.
+    /// Look again without sleeping, since the outcome may have come with those effects.
     Brief,
     /// Sleep until it is woken, or for this long, and then look again.
     Sleep(Option<Duration>),

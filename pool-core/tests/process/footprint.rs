@@ -2,7 +2,8 @@
 
 use crate::probes::{ALLOCATIONS, Pids, bytes_used, eventually, pool_threads, touch};
 use millpond::engine::{
-    Acquired, Borrower, Dialect, Effects, Engine, Hooks, Options, Request, Site, Value,
+    Borrower, Conversation, Dialect, Effects, Engine, Hooks, News, Next, Options, Request, Site,
+    Value,
 };
 use millpond::{Pool, WeakPool};
 use std::process;
@@ -23,7 +24,9 @@ pub fn memory_follows_use() {
     let request = Request::new(Borrower::task(Site::UNKNOWN));
     let (queued, ()) = bytes_used(|| {
         for name in 0..100_000_usize {
-            assert!(matches!(engine.acquire(&request, || name, effects), Ok(Acquired::Queued(_))));
+            let next =
+                Conversation::borrow(request).advance(&engine, News::Ready, || name, effects);
+            assert!(matches!(next, Next::Wait(_)));
         }
     });
     let (after_close, ()) = bytes_used(|| engine.begin_close(&mut Effects::new()));
@@ -40,10 +43,15 @@ pub fn an_uncontended_loan_allocates_nothing() {
     for pool in [plain, hooked] {
         let both = || drop((pool.acquire().unwrap(), pool.acquire().unwrap()));
         (0..3).for_each(|_| both());
-        let before = ALLOCATIONS.get();
-        (0..10_000).for_each(|_| drop(pool.acquire().unwrap()));
-        (0..10_000).for_each(|_| both());
-        assert_eq!(ALLOCATIONS.get(), before);
+        let allocations = || {
+            let before = ALLOCATIONS.get();
+            (0..10_000).for_each(|_| drop(pool.acquire().unwrap()));
+            (0..10_000).for_each(|_| both());
+            ALLOCATIONS.get() - before
+        };
+        // If this thread is paused its slots cool, and each of the shelf's two tables allocates once, when
+        // it is first used. So at most two rounds can be disturbed.
+        assert!((0..3).any(|_| allocations() == 0));
     }
 }
 

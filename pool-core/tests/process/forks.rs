@@ -1,10 +1,10 @@
 //! Forked children, and leaving the process.
 
 use crate::probes::{Pids, eventually, in_child, touch};
-use millpond::{Call, Ending, ErrorKind, Global, Pool};
+use millpond::{Call, Ending, ErrorKind, Global, Observer, Pool};
 use std::convert::Infallible;
 use std::panic::catch_unwind;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{process, thread};
 
@@ -25,6 +25,27 @@ pub fn a_child_leaves_alone_what_it_inherited() {
     assert_eq!((pool.stats().idle, *lent.unwrap()), (1, process::id()));
     pool.close();
     in_child(|| assert_eq!(pool.acquire().unwrap_err().kind(), ErrorKind::PoolClosed));
+}
+
+pub fn a_child_keeps_the_observers() {
+    static RELEASES: AtomicUsize = AtomicUsize::new(0);
+    struct Counts;
+    impl Observer for Counts {
+        fn on_release(&self, _: Duration) {
+            RELEASES.fetch_add(1, SeqCst);
+        }
+    }
+    let pool = Pool::new(Pids);
+    pool.observe(Counts);
+    let mut lent = Some(pool.acquire().unwrap());
+    in_child(|| {
+        drop(lent.take());
+        assert_eq!(RELEASES.load(SeqCst), 0);
+        (0..3).for_each(|_| pool.acquire().unwrap().release());
+        assert_eq!(RELEASES.load(SeqCst), 3);
+    });
+    drop(lent);
+    assert_eq!(RELEASES.load(SeqCst), 1);
 }
 
 pub fn children_forked_from_a_busy_parent_all_work() {

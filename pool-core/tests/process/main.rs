@@ -19,6 +19,7 @@ fn main() {
         footprint::pool_threads_leave_signals_to_the_host,
         footprint::pools_come_and_go_without_a_trace,
         forks::a_child_leaves_alone_what_it_inherited,
+        forks::a_child_keeps_the_observers,
         forks::children_forked_from_a_busy_parent_all_work,
         forks::an_open_pool_does_not_delay_the_exit,
         soak::a_long_bad_day_loses_nothing,

@@ -3,7 +3,7 @@
 use crate::fake::{Fake, OK, ms};
 use crate::script::{Stage, check, options};
 use crate::sim::{Caller, Sim, VirtualClock, later, task, thread};
-use millpond::engine::{Effects, Loan, Released, Verdict};
+use millpond::engine::{Conversation, Effects, Loan, News, Next, Released, Verdict};
 use millpond::{Ending, Hook};
 use std::time::Duration;
 
@@ -41,7 +41,9 @@ fn borrow(sim: &mut Sim, count: usize) -> (Vec<Loan>, usize) {
     let one = |_| {
         claim(sim).unwrap_or_else(|| {
             misses += 1;
-            sim.drive(|engine, fx| engine.try_acquire(&task().borrower, fx)).unwrap().unwrap()
+            let mut call = Conversation::try_borrow(task().borrower);
+            let next = sim.drive(|engine, fx| call.advance(engine, News::Ready, || 0, fx));
+            if let Next::Lend(loan) = next { loan } else { panic!("{next:?}") }
         })
     };
     (Vec::from_iter((0..count).map(one)), misses)

@@ -4,7 +4,8 @@ use crate::fake::{Boom, secs};
 use crate::script::options;
 use crate::sim::{VirtualClock, later, task};
 use millpond::engine::{
-    Clock, Created, Effects, Engine, Fault, Hooks, Job, Loan, Outcome, Released, Returning, Verdict,
+    Clock, Conversation, Created, Effects, Engine, Fault, Hooks, Job, Loan, News, Next, Outcome,
+    Released, Returning, Verdict,
 };
 use millpond::{Ending, Hook};
 use std::sync::Arc;
@@ -13,21 +14,26 @@ type Bare = Engine<(), VirtualClock>;
 
 #[test]
 fn an_open_that_moves_to_another_pool_keeps_its_deadline() {
-    let open = |at, resume| {
+    let [old, new] = [secs(0), secs(3)].map(|at| {
         let clock = VirtualClock::default();
         clock.move_to(later(clock.now(), at));
-        let engine = Bare::with_clock(options(""), Hooks::default(), clock, None).unwrap();
-        engine.open(secs(5).into(), resume, || (), &mut Effects::new()).unwrap().unwrap()
-    };
-    let first = open(secs(0), None);
-    assert_eq!(open(secs(3), Some(first)).deadline(), first.deadline());
+        Bare::with_clock(options(""), Hooks::default(), clock, None).unwrap()
+    });
+    let (mut open, effects) = (Conversation::open(secs(5).into()), &mut Effects::new());
+    let Next::Wait(first) = open.advance(&old, News::Ready, || (), effects) else { panic!() };
+    old.begin_close(effects);
+    let closed = News::Woke(effects.wakes.pop().unwrap().1);
+    assert!(matches!(open.advance(&old, closed, || (), effects), Next::AskAgain));
+    let Next::Wait(second) = open.advance(&new, News::Ready, || (), effects) else { panic!() };
+    assert_eq!(second.deadline(), first.deadline());
 }
 
 /// An engine with one loan out.
 fn lending(hooks: Hooks, resets: bool) -> (Bare, Loan) {
     let engine = Engine::with_clock(options(""), hooks, VirtualClock::default(), None).unwrap();
     let effects = &mut Effects::new();
-    assert!(engine.acquire(&task(), || (), effects).is_ok());
+    let next = Conversation::borrow(task()).advance(&engine, News::Ready, || (), effects);
+    assert!(matches!(next, Next::Wait(_)));
     engine.created(only_job(effects, Hook::Create), Ok(Created { handle: 42, resets }), effects);
     let Some(((), Outcome::Lent(loan))) = effects.wakes.pop() else { panic!() };
     (engine, loan)

@@ -38,6 +38,7 @@ impl Shelf {
         step.timer.sweep_by(inventory.idle_expiry(id).min(inventory.validation_due(id)));
     }
 
+    /// As `add`, for a resource whose timeouts the timer already knows of.
     pub fn add_with_sweep_planned(&mut self, id: SlotId, resources: &mut Resources) {
         resources.set_idle(id);
         self.list.insert(id, (resources[id].trusted_in, resources[id].trusted_at));
@@ -146,7 +147,7 @@ impl Shelf {
             let is_idle = inventory.resources.get(id).is_some_and(|it| it.state == State::Idle);
             if is_idle && inventory.validation_due(id) <= step.now() {
                 self.list.remove(id);
-                inventory.start_background_validation(id, step);
+                inventory.start_periodic_validation(id, step);
             }
         }
     }

@@ -238,14 +238,17 @@ impl Inventory {
 
     /// Starts a validation that callers may expect a resource from.
     pub fn start_validation<W>(&mut self, id: SlotId, step: &mut Step<'_, W>) {
-        self.start_background_validation(id, step);
-        self.resources.edit(id).is_in_background = false;
+        self.start_validation_job(id, false, step);
         self.expected.add_validation(id, step.now());
     }
 
-    pub fn start_background_validation<W>(&mut self, id: SlotId, step: &mut Step<'_, W>) {
+    pub fn start_periodic_validation<W>(&mut self, id: SlotId, step: &mut Step<'_, W>) {
+        self.start_validation_job(id, true, step);
+    }
+
+    fn start_validation_job<W>(&mut self, id: SlotId, is_periodic: bool, step: &mut Step<'_, W>) {
         self.resources.set_state(id, State::Validating);
-        self.resources.edit(id).is_in_background = true;
+        self.resources.edit(id).is_validation_periodic = is_periodic;
         self.start_job(id, Hook::Validate, step);
     }
 
@@ -255,7 +258,7 @@ impl Inventory {
         record.is_validated_since_loan = true;
         // The periodic check leaves a resource's place on the shelf alone, or the surplus would keep
         // coming to the top and never age out.
-        let trusted_at = if record.is_in_background { record.trusted_at } else { now };
+        let trusted_at = if record.is_validation_periodic { record.trusted_at } else { now };
         self.resources.trust(id, trusted_at);
     }
 
@@ -288,9 +291,7 @@ impl Inventory {
 
     #[inline]
     pub fn start_queued_destroys<W>(&mut self, step: &mut Step<'_, W>) {
-        while self.jobs.has_queued_destroys()
-            && let Some(id) = self.jobs.next_destroy(self.resources.count(State::Destroying))
-        {
+        while let Some(id) = self.jobs.next_destroy(self.resources.count(State::Destroying)) {
             self.start_destroy(id, step);
         }
     }

@@ -63,8 +63,7 @@ pub struct Record {
     pub(super) hot_generation: u32,
 
     pub(super) is_aborting: bool,
-    /// Its running validation is the periodic one.
-    pub(super) is_in_background: bool,
+    pub(super) is_validation_periodic: bool,
     pub(super) is_leak_reported: bool,
 }
 
@@ -96,7 +95,7 @@ impl Record {
             uses: 0,
             hot_generation: 0,
             is_aborting: false,
-            is_in_background: false,
+            is_validation_periodic: false,
             is_leak_reported: false,
         }
     }

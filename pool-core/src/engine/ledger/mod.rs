@@ -1,6 +1,6 @@
 //! The slow path: the parts of a pool that are under its one mutex, and the steps that join them.
 //!
-//! Each part keeps its own state, and uses only those above it in this table.
+//! Each part keeps its own state, and uses no part that is below it in this table.
 //!
 //! | Part | Knows |
 //! |---|---|

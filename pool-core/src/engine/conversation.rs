@@ -67,9 +67,8 @@ enum Goal {
 #[derive(Clone, Copy, Debug)]
 enum Stage {
     EmptyHanded,
-    /// A forked child inherits the ticket, but not the queue.
+    /// Its ticket is in the request. A forked child inherits that, but not the queue.
     Queued {
-        ticket: Ticket,
         process: u16,
     },
     Inspecting {
@@ -138,48 +137,86 @@ impl Conversation {
         waiter: impl FnOnce() -> W,
         effects: &mut Effects<W>,
     ) -> Next {
-        let stage = std::mem::replace(&mut self.stage, Stage::EmptyHanded);
-        match (news, stage) {
-            (News::Ready, _) => {
+        match news {
+            News::Ready => {
+                self.stage = Stage::EmptyHanded;
                 self.ask(engine, waiter, effects).unwrap_or_else(|error| self.fail(engine, error))
             }
-            (News::Claimed(loan), _) => {
+            News::Claimed(loan) => {
                 // A pool that lends on the fast path is not observed.
                 self.asked_at = None;
                 self.inspect(engine, loan, false)
             }
-            (News::Woke(Outcome::Lent(loan)), _) => self.inspect(engine, loan, true),
-            (News::Woke(Outcome::Opened), _) => Next::Done,
-            (News::Woke(Outcome::Closed(report)), _) => Next::Closed(report),
-            (News::Woke(Outcome::Failed(error)), _) => self.fail(engine, error),
+            News::Woke(outcome) => {
+                self.stage = Stage::EmptyHanded;
+                match outcome {
+                    Outcome::Lent(loan) => self.inspect(engine, loan, true),
+                    Outcome::Opened => Next::Done,
+                    Outcome::Closed(report) => Next::Closed(report),
+                    Outcome::Failed(error) => self.fail(engine, error),
+                }
+            }
+            News::Reply(_) | News::Checked(_) => self.after_hook(engine, news, effects),
+        }
+    }
+
+    /// The first step of a [`borrow`](Self::borrow), as [`advance`](Self::advance) takes it for
+    /// [`News::Ready`], but with no lock. It is for a driver that has the engine to itself.
+    #[inline(always)]
+    pub fn begin_borrow_mut<W: Clone, C: Clock>(
+        &mut self,
+        engine: &mut Engine<W, C>,
+        waiter: impl FnOnce() -> W,
+        effects: &mut Effects<W>,
+    ) -> Next {
+        self.start_timing(engine);
+        match engine.acquire_mut(&self.request, waiter, effects) {
+            Ok(Acquired::Lent(loan)) => self.inspect(engine, loan, false),
+            Ok(Acquired::Queued(ticket)) => self.queue(ticket),
+            Err(error) => self.fail(engine, error),
+        }
+    }
+
+    #[inline(always)]
+    fn after_hook<W: Clone, C: Clock>(
+        &mut self,
+        engine: &Engine<W, C>,
+        news: News,
+        effects: &mut Effects<W>,
+    ) -> Next {
+        let Stage::Inspecting { loan, was_waited_for } = self.stage else {
+            unreachable!("no hook was asked for, yet the news is {news:?}")
+        };
+        self.stage = Stage::EmptyHanded;
+        match news {
             // A hook has forked, and this is the child.
-            (_, Stage::Inspecting { loan, .. }) if !loan.is_current() => Next::AskAgain,
-            (News::Reply(Ok(true)), Stage::Inspecting { loan, was_waited_for }) => {
+            _ if !loan.is_current() => Next::AskAgain,
+            News::Reply(Ok(true)) => {
                 loan.mark_reply_read();
                 self.inspect(engine, loan, was_waited_for)
             }
-            (News::Reply(Ok(false)), Stage::Inspecting { loan, .. }) => {
+            News::Reply(Ok(false)) => {
                 let request = (self.goal == Goal::Borrow).then_some(&mut self.request);
                 engine.reply_is_late(loan, request, effects).map_or(Next::AskAgain, |patience| {
-                    self.stage = stage;
+                    self.stage = Stage::Inspecting { loan, was_waited_for };
                     Next::FinishReset(loan, patience)
                 })
             }
-            (News::Reply(Err(fault)), Stage::Inspecting { loan, .. }) => {
+            News::Reply(Err(fault)) => {
                 engine.reset_failed(loan, fault, effects);
                 Next::AskAgain
             }
-            (News::Checked(Ok(())), Stage::Inspecting { loan, was_waited_for }) => {
+            News::Checked(Ok(())) => {
                 if was_waited_for {
                     engine.approve(loan, effects);
                 }
                 self.lend(engine, loan)
             }
-            (News::Checked(Err(fault)), Stage::Inspecting { loan, .. }) => {
+            News::Checked(Err(fault)) => {
                 engine.reject(loan, fault, effects);
                 Next::AskAgain
             }
-            (news, _) => unreachable!("no hook was asked for, yet the news is {news:?}"),
+            News::Ready | News::Claimed(_) | News::Woke(_) => unreachable!("not a hook's news"),
         }
     }
 
@@ -192,8 +229,12 @@ impl Conversation {
         effects: &mut Effects<W>,
     ) -> bool {
         match std::mem::replace(&mut self.stage, Stage::EmptyHanded) {
-            Stage::Queued { ticket, process } if process == fork_depth() => {
-                return engine.cancel(ticket, effects).is_some();
+            Stage::Queued { process } if process == fork_depth() => {
+                return self
+                    .request
+                    .resume
+                    .and_then(|ticket| engine.cancel(ticket, effects))
+                    .is_some();
             }
             Stage::Inspecting { loan, .. } => engine.give_back(loan, effects),
             Stage::Queued { .. } | Stage::EmptyHanded => {}
@@ -227,9 +268,7 @@ impl Conversation {
         effects: &mut Effects<W>,
     ) -> Result<Next, Error> {
         let Request { borrower, timeout, resume, .. } = self.request;
-        if engine.is_observed() && self.asked_at.is_none() {
-            self.asked_at = Some(resume.map_or_else(|| engine.clock().now(), |it| it.arrival));
-        }
+        self.start_timing(engine);
         Ok(match self.goal {
             Goal::Borrow => match engine.acquire(&self.request, waiter, effects)? {
                 Acquired::Lent(loan) => self.inspect(engine, loan, false),
@@ -247,14 +286,22 @@ impl Conversation {
     }
 
     #[inline]
+    fn start_timing<W: Clone, C: Clock>(&mut self, engine: &Engine<W, C>) {
+        if engine.is_observed() && self.asked_at.is_none() {
+            let arrival = self.request.resume.map(|ticket| ticket.arrival);
+            self.asked_at = Some(arrival.unwrap_or_else(|| engine.clock().now()));
+        }
+    }
+
+    #[inline]
     fn queue(&mut self, ticket: Ticket) -> Next {
         self.request.resume = Some(ticket);
-        self.stage = Stage::Queued { ticket, process: fork_depth() };
+        self.stage = Stage::Queued { process: fork_depth() };
         Next::Wait(ticket)
     }
 
     /// Names the next hook that must pass a new loan before its borrower may see it.
-    #[inline]
+    #[inline(always)]
     fn inspect<W: Clone, C: Clock>(
         &mut self,
         engine: &Engine<W, C>,
@@ -272,7 +319,7 @@ impl Conversation {
         next
     }
 
-    #[inline]
+    #[inline(always)]
     fn lend<W: Clone, C: Clock>(&mut self, engine: &Engine<W, C>, loan: Loan) -> Next {
         if let Some(asked_at) = self.asked_at {
             let now = engine.clock().now();
@@ -282,7 +329,7 @@ impl Conversation {
         Next::Lend(loan)
     }
 
-    #[cold]
+    #[inline(always)]
     fn fail<W: Clone, C: Clock>(&mut self, engine: &Engine<W, C>, error: Error) -> Next {
         let may_have_successor = error.kind() == ErrorKind::PoolClosed
             && self.closed.replace(engine.id()) != Some(engine.id());

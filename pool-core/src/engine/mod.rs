@@ -122,7 +122,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     }
 
     /// As `step`, without the lock that exclusive access makes needless.
-    #[inline]
+    #[inline(always)]
     fn step_alone<T>(
         &mut self,
         effects: &mut Effects<W>,
@@ -178,7 +178,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     }
 
     /// As [`acquire`](Self::acquire) but with no lock, for a driver that has the engine to itself.
-    #[inline]
+    #[inline(always)]
     pub fn acquire_mut(
         &mut self,
         request: &Request,

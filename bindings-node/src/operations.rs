@@ -1,251 +1,108 @@
-//! The engine's events, each read from the registers and answered in them.
+//! Performs the operation that is in the registers.
 
-use crate::host::Host;
-use crate::pool::{Stage, WaiterId};
-use crate::registers::{Answer, ENDINGS, Float, Register};
-use crate::reports::millis;
+use crate::conversations::{self, call};
+use crate::effects;
+use crate::host::{Host, Shared};
+use crate::pool::{Pool, Stage};
+use crate::protocol::{Effect, Float, Operation, Register};
+use crate::records::{millis, stat_number};
+use millpond::engine::CloseWait::Everything;
 use millpond::engine::{
-    Acquired, Borrower, CloseWait, Created, Dialect, Ending, Fault, Outcome, Released, Request,
-    Site, SystemClock, Ticket, Timeout, Value, Verdict,
+    Conversation, Created, Ending, Fault, News, Released, SystemClock, Verdict,
 };
-use millpond::tables::StatValue;
-use millpond::{Error, Hook, Reset};
+use millpond::{Hook, Reset};
 
-/// A slot, or an [`Answer`].
-pub type Reply = Result<i32, Error>;
+pub fn perform(Host { pools, shared }: &mut Host) {
+    let registers = &mut shared.registers;
+    let operation = Operation::from_repr(registers.get(Register::Operation));
+    let pool = &mut pools[registers.get(Register::Pool)];
+    let effect = dispatch(shared, pool, operation.expect("an operation"));
+    shared.registers.set(Register::Effect, effect as u32);
+    shared.registers.set(Register::HasEffects, effects::are_left(pool).into());
+}
 
-const NOTHING: Reply = Ok(Answer::Nothing as i32);
+fn dispatch(shared: &mut Shared, pool: &mut Pool, operation: Operation) -> Effect {
+    use Operation::*;
+    let id = shared.registers.get(Register::Conversation);
+    let slot = shared.registers.get(Register::Slot);
+    match operation {
+        Acquire => conversations::acquire(shared, pool),
+        TryAcquire => call(shared, pool, |it| Conversation::try_borrow(it.borrower)),
+        Open => call(shared, pool, |it| Conversation::open(it.timeout)),
+        Close => call(shared, pool, |it| Conversation::close(Everything, it.timeout, false)),
+        CloseFromHook => call(shared, pool, |it| Conversation::close(Everything, it.timeout, true)),
+        AskAgain => conversations::advance(shared, pool, id, News::Ready),
+        LoanIsSound => conversations::advance(shared, pool, id, News::Checked(Ok(()))),
+        LoanIsBroken => {
+            let news = News::Checked(Err(pool.fault.take()));
+            conversations::advance(shared, pool, id, news);
+        }
+        GiveUp => conversations::give_up(shared, pool, id),
 
-impl Host {
-    #[inline]
-    fn pool_index(&self) -> usize {
-        self.registers.get(Register::Pool)
-    }
+        TimeLoan => {
+            let held = pool.engine.held(pool.loan(slot));
+            *shared.registers.float(Float::DurationMs) = held.map_or(-1.0, millis);
+        }
+        Release => return release(shared, pool, slot, Ending::Clean),
+        ReleaseAfterError => return release(shared, pool, slot, Ending::Error),
+        ReleaseInterrupted => return release(shared, pool, slot, Ending::Interrupted),
+        Discard => return release(shared, pool, slot, Ending::Discard),
+        GiveBackUnused => pool.engine.give_back(pool.loan(slot), &mut pool.effects),
 
-    #[inline]
-    fn waiter(&self) -> WaiterId {
-        self.registers.get(Register::Waiter) as WaiterId
-    }
+        HookPassed | HookFailed | ResetIsPending | ReturnIsBroken => {
+            hook_ended(pool, slot, operation);
+            return effects::take_handover(shared, pool);
+        }
 
-    #[inline]
-    fn borrower(&self, site: Site) -> Borrower {
-        match self.registers.get(Register::Holder) {
-            0 => Borrower::task(site),
-            holder => Borrower::task(site).known_as(holder as u64),
+        TakeEffect => return effects::take_next(shared, pool),
+        CheckForEffects => {}
+        Observe => pool.engine.set_observed(true),
+        Tick => pool.engine.tick(&mut pool.effects),
+        BeginClose => pool.engine.begin_close(&mut pool.effects),
+        RetireAll => pool.engine.retire_all(&mut pool.effects),
+        Stats => {
+            let stats = pool.engine.stats().values().map(stat_number);
+            shared.registers.floats()[Float::Stats as usize..].copy_from_slice(&stats);
         }
     }
+    Effect::None
+}
 
-    #[inline]
-    fn timeout(&self) -> Result<Timeout, Error> {
-        if self.registers.get(Register::HasTimeout) == 0 {
-            return Ok(Timeout::Default);
+fn release(shared: &mut Shared, pool: &mut Pool, slot: usize, ending: Ending) -> Effect {
+    let loan = pool.loan(slot);
+    if ending == Ending::Clean && loan.restore(&SystemClock) {
+        return Effect::None;
+    }
+    match pool.engine.release_mut(loan, ending, &mut pool.effects) {
+        Released::Inspect(returning) => {
+            pool.keep(returning.slot(), Stage::Returning(returning));
+            Effect::Inspect
         }
-        Dialect::Node.timeout(Value::Float(self.registers.float(Float::Timeout)))
+        Released::Done | Released::Stale => effects::take_handover(shared, pool),
     }
+}
 
-    /// The waiter's last ticket, if it is asking again.
-    #[inline]
-    fn resumed(&self) -> Option<Ticket> {
-        let resumes = self.registers.get(Register::Resume) != 0;
-        if resumes { self.ticket(self.waiter() as usize) } else { None }
-    }
-
-    #[inline]
-    fn queue(&mut self, ticket: Ticket) -> Reply {
-        self.keep_ticket(self.waiter() as usize, ticket);
-        Ok(Answer::Queued as i32)
-    }
-
-    /// For a wait that was over as soon as it began.
-    fn queue_with(&mut self, outcome: Outcome) -> Reply {
-        self.effects.wakes.push((self.waiter(), outcome));
-        Ok(Answer::Queued as i32)
-    }
-
-    #[inline(always)]
-    fn request(&mut self, request: &Request) -> Reply {
-        let index = self.pool_index();
-        let pool = &mut self.pools[index];
-        if !pool.is_busy
-            && let Some(loan) = pool.engine.claim(&request.borrower)
-        {
-            return Ok(pool.lend(loan) as i32);
+fn hook_ended(pool: &mut Pool, slot: usize, how: Operation) {
+    let stage = pool.take(slot);
+    let Pool { engine, effects, fault, resets, .. } = pool;
+    let result = match how {
+        Operation::HookFailed => Err(fault.take().unwrap_or_else(Fault::refused)),
+        _ => Ok(()),
+    };
+    match stage {
+        Stage::Returning(returning) => {
+            let verdict = match how {
+                Operation::ReturnIsBroken => Verdict::Broken(fault.take()),
+                // `finishReset` starts at once as a job, since waiting blocks no thread here.
+                Operation::ResetIsPending => Verdict::Reset(Reset::Deferred),
+                _ => result.map_or_else(Verdict::ResetFailed, |()| Verdict::Reset(Reset::Done)),
+            };
+            engine.returned(returning, verdict, effects);
         }
-        self.ask_ledger(index, request)
-    }
-
-    #[inline(never)]
-    fn ask_ledger(&mut self, index: usize, request: &Request) -> Reply {
-        let waiter = self.waiter();
-        let pool = &mut self.pools[index];
-        let acquired = pool.engine.acquire_mut(request, || waiter, &mut self.effects)?;
-        pool.is_busy = matches!(acquired, Acquired::Queued(_));
-        match acquired {
-            Acquired::Lent(loan) => Ok(pool.lend(loan) as i32),
-            Acquired::Queued(ticket) => self.queue(ticket),
+        Stage::Running(job) if job.hook() == Hook::Create => {
+            engine.created(job, result.map(|()| Created { handle: 0, resets: *resets }), effects);
         }
-    }
-
-    #[inline]
-    pub fn acquire(&mut self) -> Reply {
-        self.request(&Request::new(self.borrower(Site::UNKNOWN)))
-    }
-
-    #[inline]
-    pub fn acquire_with(&mut self) -> Reply {
-        let priority = self.registers.float(Float::Priority);
-        self.request(&Request {
-            borrower: self.borrower(self.site(self.registers.get(Register::Site))),
-            timeout: self.timeout()?,
-            priority: if priority == 0.0 {
-                0
-            } else {
-                Dialect::Node.priority(Value::Float(priority))?
-            },
-            resume: self.resumed(),
-        })
-    }
-
-    #[inline]
-    pub fn try_acquire(&mut self) -> Reply {
-        let borrower = self.borrower(self.site(self.registers.get(Register::Site)));
-        let index = self.pool_index();
-        let pool = &mut self.pools[index];
-        let loan = match pool.engine.claim(&borrower) {
-            None => pool.engine.try_acquire(&borrower, &mut self.effects)?,
-            claimed => claimed,
-        };
-        loan.map_or(NOTHING, |loan| Ok(pool.lend(loan) as i32))
-    }
-
-    pub fn cancel(&mut self) -> Reply {
-        if let Some(ticket) = self.ticket(self.waiter() as usize) {
-            self.pools[self.pool_index()].engine.cancel(ticket, &mut self.effects);
-        }
-        NOTHING
-    }
-
-    pub fn approve(&mut self) -> Reply {
-        let pool = &self.pools[self.pool_index()];
-        pool.engine.approve(pool.loan(self.registers.get(Register::Slot)), &mut self.effects);
-        NOTHING
-    }
-
-    pub fn give_back(&mut self) -> Reply {
-        let pool = &self.pools[self.pool_index()];
-        pool.engine.give_back(pool.loan(self.registers.get(Register::Slot)), &mut self.effects);
-        NOTHING
-    }
-
-    #[inline]
-    pub fn release(&mut self) -> Reply {
-        let index = self.pool_index();
-        let pool = &mut self.pools[index];
-        let loan = pool.loan(self.registers.get(Register::Slot));
-        let ending = ENDINGS[self.registers.get(Register::Ending)];
-        if ending == Ending::Clean && loan.restore(&SystemClock) {
-            return NOTHING;
-        }
-        match pool.engine.release_mut(loan, ending, &mut self.effects) {
-            Released::Inspect(returning) => {
-                pool.keep(returning.slot(), Stage::Returning(returning));
-                Ok(Answer::Inspect as i32)
-            }
-            Released::Done | Released::Stale => NOTHING,
-        }
-    }
-
-    /// Whatever hooks were running on the slot have succeeded.
-    #[inline]
-    pub fn pass(&mut self) -> Reply {
-        let index = self.pool_index();
-        let (pool, effects) = (&mut self.pools[index], &mut self.effects);
-        match pool.take(self.registers.get(Register::Slot)) {
-            Stage::Returning(returning) => {
-                pool.engine.returned(returning, Verdict::Reset(Reset::Done), effects)
-            }
-            Stage::Running(job) if job.hook() == Hook::Create => {
-                pool.engine.created(job, Ok(Created { handle: 0, resets: pool.resets }), effects);
-            }
-            Stage::Running(job) => pool.engine.finished(job, Ok(()), effects),
-            Stage::Lent(_) | Stage::Absent => panic!("no hook was running"),
-        }
-        NOTHING
-    }
-
-    /// `reset` has left the rest to `finishReset`. That runs at once, since waiting blocks nothing here.
-    #[inline]
-    pub fn defer(&mut self) -> Reply {
-        let index = self.pool_index();
-        let pool = &mut self.pools[index];
-        let Stage::Returning(returning) = pool.take(self.registers.get(Register::Slot)) else {
-            panic!("no reset was running")
-        };
-        pool.engine.returned(returning, Verdict::Reset(Reset::Deferred), &mut self.effects);
-        NOTHING
-    }
-
-    /// A hook on the slot has thrown, or with no `fault`, has turned the resource down.
-    pub fn fail(&mut self, by_is_broken: bool, fault: Option<Fault>) {
-        let index = self.pool_index();
-        let (pool, effects) = (&mut self.pools[index], &mut self.effects);
-        let or_refused = |fault: Option<Fault>| fault.unwrap_or_else(Fault::refused);
-        match pool.take(self.registers.get(Register::Slot)) {
-            Stage::Lent(loan) => pool.engine.reject(loan, fault, effects),
-            Stage::Returning(returning) if by_is_broken => {
-                pool.engine.returned(returning, Verdict::Broken(fault), effects);
-            }
-            Stage::Returning(returning) => {
-                pool.engine.returned(returning, Verdict::ResetFailed(or_refused(fault)), effects);
-            }
-            Stage::Running(job) if job.hook() == Hook::Create => {
-                pool.engine.created(job, Err(or_refused(fault)), effects);
-            }
-            Stage::Running(job) => pool.engine.finished(job, Err(or_refused(fault)), effects),
-            Stage::Absent => panic!("no hook was running"),
-        }
-    }
-
-    pub fn tick(&mut self) -> Reply {
-        self.pools[self.pool_index()].engine.tick(&mut self.effects);
-        NOTHING
-    }
-
-    pub fn open(&mut self) -> Reply {
-        let (timeout, resume, waiter) = (self.timeout()?, self.resumed(), self.waiter());
-        let engine = &self.pools[self.pool_index()].engine;
-        match engine.open(timeout, resume, || waiter, &mut self.effects)? {
-            Some(ticket) => self.queue(ticket),
-            None => self.queue_with(Outcome::Opened),
-        }
-    }
-
-    pub fn close(&mut self) -> Reply {
-        let (waiter, timeout) = (self.waiter(), self.timeout()?);
-        let engine = &self.pools[self.pool_index()].engine;
-        match engine.close(CloseWait::Everything, timeout, || waiter, &mut self.effects) {
-            Ok(report) => self.queue_with(Outcome::Closed(report.into())),
-            Err(ticket) => self.queue(ticket),
-        }
-    }
-
-    pub fn begin_close(&mut self) -> Reply {
-        self.pools[self.pool_index()].engine.begin_close(&mut self.effects);
-        NOTHING
-    }
-
-    pub fn retire_all(&mut self) -> Reply {
-        self.pools[self.pool_index()].engine.retire_all(&mut self.effects);
-        NOTHING
-    }
-
-    pub fn stats(&mut self) -> Reply {
-        let stats = self.pools[self.pool_index()].engine.stats();
-        self.registers.set_stats(stats.values().map(|value| match value {
-            StatValue::Count(count) => count as f64,
-            StatValue::Flag(flag) => flag.into(),
-            StatValue::Time(time) => millis(time),
-        }));
-        NOTHING
+        Stage::Running(job) => engine.finished(job, result, effects),
+        Stage::Lent(_) | Stage::Absent => panic!("no hook was running"),
     }
 }

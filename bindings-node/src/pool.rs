@@ -1,10 +1,12 @@
-//! One pool: its engine, and the engine's tokens that TypeScript knows only by slot.
+//! One pool: its engine, and the engine's tokens that TypeScript knows only by number.
 
-use millpond::engine::{Engine, Fault, Job, Loan, Returning, SlotId};
+use millpond::Event;
+use millpond::engine::{Effects, Engine, Fault, Job, Loan, Outcome, Returning, SlotId};
+use std::collections::VecDeque;
 use std::sync::mpsc::{Receiver, Sender, channel};
 
-/// TypeScript's number for a wait.
-pub type WaiterId = u32;
+/// A conversation's place in the host's table, which is also its name as a waiter.
+pub type ConversationId = usize;
 
 /// Why a slot is in TypeScript's hands.
 #[derive(Default)]
@@ -16,57 +18,68 @@ pub enum Stage {
     Running(Job),
 }
 
+/// One of the engine's effects, waiting for TypeScript to take it.
+pub enum Queued {
+    Wake(ConversationId, Outcome),
+    Overdue(SlotId),
+    Job(Job),
+    TimerMoved,
+    Event(Event),
+    Forget(u32),
+}
+
 pub struct Pool {
-    pub engine: Engine<WaiterId>,
+    pub engine: Engine<ConversationId>,
     pub resets: bool,
-    /// The last caller had to wait, so the next would most likely try the fast path in vain.
+    /// The last caller had to wait, so the next would most likely try to claim a resource in vain.
     pub is_busy: bool,
+    /// Where the engine puts its effects. They move to `queue` as TypeScript starts to take them.
+    pub effects: Effects<ConversationId>,
+    pub queue: VecDeque<Queued>,
+    /// What a hook has just thrown, for the operation that reports its failure.
+    pub fault: Option<Fault>,
+    /// The numbers of the thrown values that the engine has dropped.
+    pub dropped: Receiver<u32>,
+    on_drop: Sender<u32>,
     stages: Vec<Stage>,
-    forgotten: (Sender<u32>, Receiver<u32>),
 }
 
 impl Pool {
-    pub fn new(engine: Engine<WaiterId>, resets: bool) -> Self {
-        Self { engine, resets, is_busy: false, stages: Vec::new(), forgotten: channel() }
+    pub fn new(engine: Engine<ConversationId>, resets: bool) -> Self {
+        let (effects, queue, stages) = Default::default();
+        let (on_drop, dropped) = channel();
+        Self {
+            engine,
+            resets,
+            is_busy: false,
+            effects,
+            queue,
+            fault: None,
+            dropped,
+            on_drop,
+            stages,
+        }
     }
 
-    #[inline]
-    pub fn keep(&mut self, slot: SlotId, stage: Stage) -> SlotId {
+    #[inline(always)]
+    pub fn keep(&mut self, slot: SlotId, stage: Stage) {
         if self.stages.len() <= slot as usize {
-            self.grow_to(slot);
+            self.stages.resize_with(slot as usize + 1, Stage::default);
         }
         self.stages[slot as usize] = stage;
-        slot
     }
 
-    #[cold]
-    fn grow_to(&mut self, slot: SlotId) {
-        self.stages.resize_with(slot as usize + 1, Stage::default);
-    }
-
-    #[inline]
-    pub fn lend(&mut self, loan: Loan) -> SlotId {
-        self.keep(loan.slot(), Stage::Lent(loan))
-    }
-
-    #[inline]
     pub fn take(&mut self, slot: usize) -> Stage {
         std::mem::take(&mut self.stages[slot])
     }
 
-    #[inline]
     pub fn loan(&self, slot: usize) -> Loan {
         let Stage::Lent(loan) = self.stages[slot] else { panic!("slot {slot} is not lent") };
         loan
     }
 
-    pub fn fault(&self, id: u32, text: String) -> Fault {
-        Fault::raised(Thrown { id, text, forgotten: self.forgotten.0.clone() })
-    }
-
-    /// The thrown values that the engine has let go of since this was last asked.
-    pub fn forgotten(&self) -> Vec<u32> {
-        self.forgotten.1.try_iter().collect()
+    pub fn note_thrown(&mut self, id: u32, text: String) {
+        self.fault = Some(Fault::raised(Thrown { id, text, on_drop: self.on_drop.clone() }));
     }
 }
 
@@ -77,12 +90,12 @@ impl Pool {
 pub struct Thrown {
     pub id: u32,
     text: String,
-    forgotten: Sender<u32>,
+    on_drop: Sender<u32>,
 }
 
 impl Drop for Thrown {
     fn drop(&mut self) {
         // This fails only once the pool, and so the value, has gone.
-        let _ = self.forgotten.send(self.id);
+        let _ = self.on_drop.send(self.id);
     }
 }

@@ -1,103 +1,44 @@
-//! The numbers that pass between TypeScript and Rust in shared arrays, since converting an argument
-//! through N-API costs more than a loan does. A test compares the enums with `ts/native.ts`.
+//! The arrays of numbers that are shared with TypeScript.
 
-use millpond::engine::Ending;
+use crate::protocol::{Float, Register};
 use millpond::tables::STATS;
 use napi::bindgen_prelude::{Float64Array, Int32Array};
 
-#[derive(Clone, Copy)]
-pub enum Register {
-    Pool,
-    Slot,
-    Waiter,
-    Holder,
-    Ending,
-    HasTimeout,
-    Site,
-    Resume,
-    /// A slot, or an [`Answer`].
-    Answer,
-    /// An [`Effect`].
-    Effect,
-    EffectSlot,
-    EffectWaiter,
-}
-
-/// Users' numbers, which reach the engine unrounded, and then the stats.
-#[derive(Clone, Copy)]
-pub enum Float {
-    Timeout,
-    Priority,
-    /// The first of the stats, which follow in the order of [`STATS`].
-    Stats,
-}
-
-#[derive(Clone, Copy)]
-pub enum Answer {
-    Nothing = -1,
-    Queued = -2,
-    /// `takeFailure` has the error.
-    Failed = -3,
-    /// Run `isBroken` and `reset`, then report.
-    Inspect = -4,
-}
-
-/// What an operation left to be done. Those that a busy pool meets need no second call.
-#[derive(Clone, Copy)]
-pub enum Effect {
-    None,
-    Lend,
-    Validate,
-    FinishReset,
-    /// `takeEffects` has them.
-    Other,
-}
-
-/// By their number in [`Register::Ending`].
-pub const ENDINGS: [Ending; 4] =
-    [Ending::Clean, Ending::Error, Ending::Interrupted, Ending::Discard];
-
-type Integers = [i32; Register::EffectWaiter as usize + 1];
+type Integers = [i32; Register::Count as usize];
 type Floats = [f64; Float::Stats as usize + STATS.len()];
 
-/// Its arrays are alive, are private to the package, which never detaches them, and are used by one
-/// thread, on which JavaScript does not run while Rust does. That makes the pointers safe to follow.
 pub struct Registers {
     integers: *mut Integers,
     floats: *mut Floats,
+    /// These keep the pointers good. They are private to the package, which never detaches them, and
+    /// belong to one thread, on which JavaScript does not run while Rust does.
     _arrays: (Int32Array, Float64Array),
 }
 
 impl Registers {
-    pub fn new(mut arrays: (Int32Array, Float64Array)) -> Option<Self> {
-        // SAFETY: see the type's comment.
-        let (integers, floats) = unsafe { (arrays.0.as_mut(), arrays.1.as_mut()) };
+    pub fn new(mut integer_array: Int32Array, mut float_array: Float64Array) -> Option<Self> {
+        // SAFETY: see `_arrays`.
+        let (integers, floats) = unsafe { (integer_array.as_mut(), float_array.as_mut()) };
         let (integers, floats) = (integers.first_chunk_mut()?, floats.first_chunk_mut()?);
-        Some(Self { integers, floats, _arrays: arrays })
+        Some(Self { integers, floats, _arrays: (integer_array, float_array) })
     }
 
-    #[inline]
     pub fn get(&self, register: Register) -> usize {
-        // SAFETY: see the type's comment.
+        // SAFETY: see `_arrays`.
         unsafe { (*self.integers)[register as usize] as u32 as usize }
     }
 
-    #[inline]
-    pub fn set(&mut self, register: Register, value: i32) {
-        // SAFETY: see the type's comment.
-        unsafe { (*self.integers)[register as usize] = value };
+    pub fn set(&mut self, register: Register, value: u32) {
+        // SAFETY: see `_arrays`.
+        unsafe { (*self.integers)[register as usize] = value as i32 };
     }
 
-    #[inline]
-    pub fn float(&self, register: Float) -> f64 {
-        // SAFETY: see the type's comment.
-        unsafe { (*self.floats)[register as usize] }
+    pub fn float(&mut self, float: Float) -> &mut f64 {
+        &mut self.floats()[float as usize]
     }
 
-    #[inline]
-    pub fn set_stats(&mut self, stats: [f64; STATS.len()]) {
-        // SAFETY: see the type's comment.
-        let floats = unsafe { &mut *self.floats };
-        floats[Float::Stats as usize..].copy_from_slice(&stats);
+    pub fn floats(&mut self) -> &mut Floats {
+        // SAFETY: see `_arrays`.
+        unsafe { &mut *self.floats }
     }
 }

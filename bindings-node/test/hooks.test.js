@@ -130,6 +130,20 @@ test("callers keep their context, and the pool's own work sees none", async (t) 
   );
 });
 
+test("a loan that was waited for is checked, lent and observed in its caller's context", async (t) => {
+  const storage = new AsyncLocalStorage();
+  const seen = [];
+  const note = (name) => () => void seen.push(`${name} ${storage.getStore()}`);
+  const { pool } = poolFor(t, { maxSize: 1, isBroken: note('isBroken'), lend: note('lend') });
+  pool.observe({ onAcquire: note('onAcquire') });
+  const held = await pool.acquire();
+  const waiting = storage.run('waiter', () => pool.acquire());
+  storage.run('releaser', () => held.release());
+  const lease = await waiting;
+  assert.deepEqual(seen.slice(-3), ['isBroken waiter', 'lend waiter', 'onAcquire waiter']);
+  lease.release();
+});
+
 test('hooks see no context even if the package was loaded inside a request', async () => {
   async function program() {
     const storage = new (require('node:async_hooks').AsyncLocalStorage)();
@@ -173,14 +187,15 @@ for (const hook of ['create', 'validate', 'reset', 'destroy']) {
     const ways = [
       (close) => close(),
       async (close) => close(),
-      async (close) => void (await sleep(1), await close()),
-      (close) => sleep(1).then(() => Promise.all([close()])),
+      async (close, { signal }) => void (await sleep(1), await close(signal)),
+      (close, { signal }) => sleep(1).then(() => Promise.all([close(signal)])),
     ];
     for (const way of ways) {
       const { opened, open } = gate();
-      const close = () => pool.close({ timeoutMs: null }).then((report) => open(report));
+      const close = (signal) => pool.close({ timeoutMs: null, signal }).then(open);
+      const run = (...parameters) => way(close, parameters.at(-1));
       const limits = { validateAfterMs: 0, hookTimeoutMs: null, createTimeoutMs: null };
-      const { pool } = poolFor(t, { [hook]: () => way(close), maxUses: 1, ...limits });
+      const { pool } = poolFor(t, { [hook]: run, maxUses: 1, ...limits });
       pool.acquire().then((lease) => lease.release(), assert.ok);
       const late = sleep(2000, { outstanding: 'never' }, { ref: false });
       assert.equal((await Promise.race([opened, late])).outstanding, 1);
@@ -188,11 +203,33 @@ for (const hook of ['create', 'validate', 'reset', 'destroy']) {
   });
 }
 
+test('a close that cannot tell that it is in a hook ends at its timeout', async (t) => {
+  const { opened, open } = gate();
+  const destroy = () => sleep(1).then(() => pool.close({ timeoutMs: 20 }).then(open));
+  const { pool } = poolFor(t, { destroy });
+  (await pool.acquire()).discard();
+  const { resources } = await opened;
+  assert.deepEqual(
+    resources.map(({ state }) => state),
+    ['destroying'],
+  );
+});
+
+test('close waits if the hook that called it has returned without a promise', async (t) => {
+  let closing;
+  const reset = () => void (closing = pool.close());
+  const { pool } = poolFor(t, { reset, destroy: () => sleep(20) });
+  await pool.use(() => {});
+  assert.equal((await closing).outstanding, 0);
+});
+
 test("close still waits if a hook only starts it, or if the hook is another pool's", async (t) => {
   const reports = [];
   const close = (pool) => pool.close().then(({ outstanding }) => reports.push(outstanding));
-  const { pool: inner } = poolFor(t, { destroy: () => (close(inner), sleep(20)) });
-  const { pool: outer } = poolFor(t, { destroy: () => sleep(1).then(() => close(inner)) });
+  const { pool: inner } = poolFor(t, {
+    destroy: () => sleep(1).then(() => (close(inner), sleep(20))),
+  });
+  const { pool: outer } = poolFor(t, { destroy: () => close(inner) });
   await Promise.all([inner.open(), outer.open()]);
   await close(outer);
   assert.deepEqual(reports, [0, 0, 0]);

@@ -39,6 +39,14 @@ test('a resource passes on when its waiter is aborted before it runs', async (t)
   assert.deepEqual([made.length, pool.stats().acquired], [1, 2]);
 });
 
+test('a hook can end a wait and abort it, before the waiter has heard of either', async (t) => {
+  const controller = new AbortController();
+  const create = () => (pool.close(), controller.abort(reason));
+  const { pool } = poolFor(t, { create, destroy() {} });
+  await assert.rejects(pool.acquire({ signal: controller.signal }), isReason);
+  assert.equal(getEventListeners(controller.signal, 'abort').length, 0);
+});
+
 test('whenever the abort comes, the caller has a lease or the reason', async (t) => {
   const { pool } = poolFor(t, { maxSize: 1, isBroken: () => false });
   const outcomes = new Set();

@@ -128,6 +128,14 @@ test('a replace with bad options leaves the singleton as it was', async () => {
   assert.equal(await millpond.use((it) => it), 'kept');
 });
 
+test('a replaced pool refuses new calls, and does not pass them on', async () => {
+  millpond.replace(giving('old'));
+  const old = millpond.replace(giving('new'));
+  await assert.rejects(old.acquire(), PoolClosedError);
+  await assert.rejects(old.open(), PoolClosedError);
+  assert.throws(() => old.tryAcquire(), PoolClosedError);
+});
+
 test('a replaced pool cannot be put back, and its waiters are still served', async () => {
   millpond.replace(giving('old', { maxSize: 1 }));
   const held = await millpond.acquire();

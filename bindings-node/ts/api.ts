@@ -9,7 +9,6 @@ export {
   StaleLeaseError,
   UnavailableError,
 } from './errors';
-export { PENDING } from './hooks';
 export { Pool } from './pool';
 export {
   type PostgresConfig,
@@ -17,6 +16,7 @@ export {
   PostgresSessions,
   type PostgresStep,
 } from './postgres';
+export { PENDING } from './resource';
 export {
   acquire,
   close,

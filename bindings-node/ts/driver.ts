@@ -1,18 +1,13 @@
-/** Tells one pool's engine what has happened, and carries out what it answers. */
-import { prepareToMove } from './borrowing';
+/** Tells one pool's engine what has happened, and carries out the effects that come back. */
+import { Effect, Float, Operation, Register } from './addon';
 import { detached } from './context';
-import { describe, rejection, toError } from './errors';
-import { Listeners } from './events';
-import { HookCall } from './hooks';
-import { PoolLease } from './lease';
-import * as native from './native';
-import { Effect, type JobHook, Register } from './native';
+import { describe, toError } from './errors';
+import { Listeners } from './listeners';
+import { addon, perform, read, readFloat, write } from './native';
 import { type Callbacks, readCallbacks, readFlag, readSettings } from './options';
+import { Resource } from './resource';
 import { Timer } from './timer';
 import type { PoolOptions } from './types';
-import { settle } from './wait';
-
-const { addon, operations, registers } = native;
 
 const collected = new FinalizationRegistry<{ id: number; timer: Timer }>(({ id, timer }) => {
   timer.set(Infinity);
@@ -26,163 +21,130 @@ export class Driver<T> {
   readonly listeners: Listeners;
   readonly timer: Timer = new Timer(this);
   /** By slot. */
-  readonly resources: (T | undefined)[] = [];
-  /** What the borrowers get, by slot: the resources themselves, unless there is a `lend`. */
-  readonly handles: (T | undefined)[];
-  /** Whether `isBroken` or `lend` must see each loan before its borrower does. */
-  readonly vetsLoans: boolean;
-  /** The latest hook on each slot. */
-  readonly calls: (HookCall<T> | undefined)[] = [];
+  readonly resources: (Resource<T> | undefined)[] = [];
   readonly traceBorrows: boolean | undefined;
   recordsSites: boolean;
+  isObserved = false;
+  /** Whether any of the user's code must see each loan: `isBroken`, `lend` or an observer. */
+  hasLoanHooks: boolean;
   /** The pool that replaced this one as the singleton, and takes its waiters. */
   successor: Driver<T> | undefined;
 
   /** What hooks have thrown, for as long as the engine may name it as a cause. */
-  readonly #thrown = new Map<number, unknown>();
+  readonly #thrown = new Map<number | undefined, unknown>();
+  readonly #wake: (driver: Driver<T>) => void;
   #lastThrown = 0;
-  /** User code that is due. Queued, so that hooks which finish at once do not nest without end. */
-  #chores: (() => void)[] = [];
-  #isDoingChores = false;
+  #hasEffects = false;
+  #isCarryingOut = false;
 
-  constructor(options: PoolOptions<T>, ignored: string | undefined) {
-    const settings = readSettings(options, ignored);
-    const pool = addon.createPool(settings, {
+  /** `ignored` names an option that is meant for the singleton. `wake` goes on with a call that has waited. */
+  constructor(
+    options: PoolOptions<T>,
+    ignored: string | undefined,
+    wake: (driver: Driver<T>) => void,
+  ) {
+    // The settings are checked first, so that a misspelt `destroy` is not reported as missing.
+    const pool = addon.createPool(readSettings(options, ignored), {
       validate: Boolean(options.validate),
       // The engine keeps a resource after an error only by way of a reset, which may do nothing.
       reset: Boolean(options.reset ?? options.keepOn),
       isBroken: Boolean(options.isBroken),
     });
-    // Settings first: a misspelt `destroy` is better called that than called missing.
     if ('kind' in pool) throw toError(pool);
     collected.register(this, { id: pool.id, timer: this.timer });
     this.id = pool.id;
     this.name = pool.name;
     this.callbacks = readCallbacks(options);
-    this.handles = this.callbacks.lend ? [] : this.resources;
-    this.vetsLoans = Boolean(this.callbacks.isBroken ?? this.callbacks.lend);
+    this.hasLoanHooks = Boolean(this.callbacks.isBroken ?? this.callbacks.lend);
+    this.#wake = wake;
     this.listeners = new Listeners(pool.name, this.callbacks.onEvent);
     this.traceBorrows = readFlag('traceBorrows', options.traceBorrows);
     this.recordsSites = this.traceBorrows === true;
   }
 
-  /** Runs an operation that gives no answer. */
-  perform(operation: () => void): void {
-    registers[Register.Pool] = this.id;
-    operation();
+  /** Performs an operation, and leaves its answer in the registers and its effects for `carryOut`. */
+  perform(operation: Operation): void {
+    perform(operation, this.id);
+    this.#hasEffects = read(Register.HasEffects) !== 0;
+  }
+
+  /** Performs an operation that needs no answer, and carries out its effects. */
+  tell(operation: Operation, slot = 0): void {
+    write(Register.Slot, slot);
+    this.perform(operation);
+    // These two come with the answer, since a loan may well need one of them.
+    const effect = read(Register.Effect);
+    if (effect === Effect.Wake) this.#wake(this);
+    else if (effect === Effect.Inspect) this.resources[slot]!.inspect();
     this.carryOut();
+  }
+
+  /** Has the engine time each wait and loan from now on. */
+  observe(): void {
+    this.isObserved = this.hasLoanHooks = true;
+    this.tell(Operation.Observe);
   }
 
   tick(): void {
-    this.perform(operations.tick);
+    this.tell(Operation.Tick);
   }
 
-  /** The hooks on `slot` have passed. */
-  pass(slot: number): void {
-    registers[Register.Pool] = this.id;
-    registers[Register.Slot] = slot;
-    operations.pass();
-    this.carryOut();
-  }
-
-  /** The `reset` of `slot` has left the rest to `finishReset`. */
-  defer(slot: number): void {
-    registers[Register.Slot] = slot;
-    this.perform(operations.defer);
-  }
-
-  /** A hook has turned down the resource in `slot`, perhaps by throwing. */
-  fail(slot: number, byIsBroken: boolean, thrown?: { error: unknown }): void {
-    let fault: [number, string] | undefined;
-    if (thrown) {
-      fault = [(this.#lastThrown = (this.#lastThrown + 1) >>> 0), describe(thrown.error)];
-      this.#thrown.set(fault[0], thrown.error);
-    }
-    registers[Register.Pool] = this.id;
-    registers[Register.Slot] = slot;
-    addon.fail(byIsBroken, fault);
-    this.carryOut();
-  }
-
-  /** The error of an operation that has just failed. Its effects are carried out too. */
-  takeFailure(): Error {
-    const failure = addon.takeFailure();
-    const cause = this.#causeOf(failure);
-    this.carryOut();
-    return toError(failure, cause);
-  }
-
-  #causeOf({ cause }: { cause?: number }): unknown {
-    return cause === undefined ? undefined : this.#thrown.get(cause);
-  }
-
-  /** Must follow each operation before any user code runs, since all pools share the registers. */
+  /** A call from within an effect leaves its work to the outer loop, so that the stack stays shallow. */
   carryOut(): void {
-    if (registers[Register.Effect] !== Effect.None) this.#carryOutSome();
+    if (this.#hasEffects && !this.#isCarryingOut) detached.runInAsyncScope(this.#carryOutAll, this);
   }
 
-  #carryOutSome(): void {
-    const effect = registers[Register.Effect];
-    const slot = registers[Register.EffectSlot];
-    if (effect === Effect.Lend) {
-      settle(this, registers[Register.EffectWaiter], new PoolLease(this, slot));
-    } else if (effect === Effect.Validate) {
-      this.#startJob('validate', slot);
-    } else if (effect === Effect.FinishReset) {
-      this.#startJob('finishReset', slot);
-    } else {
-      this.carryOutAll();
-    }
-  }
-
-  #startJob(hook: JobHook, slot: number): void {
-    const chore = (): unknown => HookCall.start(this, hook, slot);
-    if (this.#isDoingChores) this.#chores.push(chore);
-    else detached.runInAsyncScope(this.#doChores, this, chore);
-  }
-
-  carryOutAll(): void {
-    const { wakes, overdue, jobs, timerMs, events, forgotten } = addon.takeEffects(this.id);
-    if (timerMs !== undefined) this.timer.set(timerMs);
-    for (const { waiter, slot, report, failure } of wakes ?? []) {
-      if (failure && this.successor) prepareToMove(this, waiter);
-      if (failure) settle(this, waiter, rejection(failure, this.#causeOf(failure)));
-      else settle(this, waiter, slot === undefined ? report : new PoolLease(this, slot));
-    }
-    for (const slot of overdue ?? []) {
-      const call = this.calls[slot];
-      if (call?.settled) this.#chores.push(() => call.timeOut());
-    }
-    for (const { hook, slot } of jobs ?? [])
-      this.#chores.push(() => HookCall.start(this, hook, slot));
-    for (const row of events ?? []) {
-      if (row.kind === 'timeout' || row.kind === 'leak') {
-        this.recordsSites = this.traceBorrows ?? true;
-      }
-      const error = this.#causeOf(row);
-      this.#chores.push(() => this.listeners.tell(row, error));
-    }
-    forgotten?.forEach((id) => this.#thrown.delete(id));
-    this.#startChores();
-  }
-
-  #startChores(): void {
-    if (!this.#isDoingChores && this.#chores.length > 0) {
-      detached.runInAsyncScope(this.#doChores, this);
-    }
-  }
-
-  #doChores(first?: () => void): void {
-    this.#isDoingChores = true;
+  #carryOutAll(): void {
+    this.#isCarryingOut = true;
     try {
-      first?.();
-      while (this.#chores.length > 0) {
-        const chores = this.#chores;
-        this.#chores = [];
-        for (const chore of chores) chore();
-      }
+      while (this.#hasEffects) this.#carryOutNext();
     } finally {
-      this.#isDoingChores = false;
+      this.#isCarryingOut = false;
     }
+  }
+
+  #carryOutNext(): void {
+    this.perform(Operation.TakeEffect);
+    const slot = read(Register.Slot);
+    switch (read(Register.Effect)) {
+      case Effect.Wake:
+        return this.#wake(this);
+      case Effect.Create:
+        return (this.resources[slot] = new Resource(this, slot)).run('create');
+      case Effect.Validate:
+        return this.resources[slot]!.run('validate');
+      case Effect.FinishReset:
+        return this.resources[slot]!.run('finishReset');
+      case Effect.Destroy:
+        return this.resources[slot]!.run('destroy');
+      case Effect.Overdue:
+        return this.resources[slot]?.timeOut();
+      case Effect.SetTimer:
+        return this.timer.set(readFloat(Float.DurationMs));
+      case Effect.Event:
+        return this.#announceEvent();
+      case Effect.Forget:
+        return void this.#thrown.delete(read(Register.Thrown));
+    }
+  }
+
+  #announceEvent(): void {
+    const event = addon.takeEvent();
+    const needsSites = event.kind === 'timeout' || event.kind === 'leak';
+    if (needsSites) this.recordsSites = this.traceBorrows ?? true;
+    this.listeners.tell(event, this.thrown(event.cause));
+  }
+
+  /** Keeps what a hook threw. The operation that reports its failure must come next. */
+  noteThrown(error: unknown): void {
+    const text = describe(error);
+    this.#lastThrown = (this.#lastThrown + 1) % 2 ** 31;
+    this.#thrown.set(this.#lastThrown, error);
+    addon.noteThrown(this.id, this.#lastThrown, text);
+  }
+
+  /** The value that the `cause` of a failure or an event stands for. */
+  thrown(cause: number | undefined): unknown {
+    return this.#thrown.get(cause);
   }
 }

@@ -1,7 +1,6 @@
 /** The pool's errors, and how other people's are read. */
 import { inspect } from 'node:util';
-import type { Failure } from './native';
-import { awaited } from './stack';
+import type { Failure } from './addon';
 
 /** The base of every error that the pool makes. */
 export class PoolError extends Error {
@@ -57,12 +56,6 @@ for (const type of [PoolError, ...Object.values(CLASSES)]) {
 /** `thrown` is the value that the failure's `cause` stands for. */
 export function toError({ kind, message, cause }: Failure, thrown?: unknown): Error {
   return new CLASSES[kind](message, cause === undefined ? {} : { cause: thrown });
-}
-
-/** Makes the error once its waiter is chained to it, so that the stack shows who was awaiting. */
-export async function rejection(failure: Failure, thrown: unknown): Promise<never> {
-  await awaited();
-  throw toError(failure, thrown);
 }
 
 /** A value as Node would print it, on one line. */

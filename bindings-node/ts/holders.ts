@@ -14,14 +14,27 @@ interface Task {
 }
 
 /** The holder whose `use` body is on the stack, or 0. */
-export const scope = { holder: 0 };
-
+let holderOnStack = 0;
 let lastHolder = 0;
 let running: Task | undefined;
 let isFollowing = false;
 /** Whatever continues one of these promises belongs to its task. */
 const granted = new WeakMap<Promise<unknown>, Task>();
 const owners = new WeakMap<Promise<unknown>, Task>();
+
+export function currentHolder(): number {
+  return holderOnStack;
+}
+
+export function callAs<T, R>(holder: number, body: (resource: T) => R, resource: T): R {
+  const outer = holderOnStack;
+  holderOnStack = holder;
+  try {
+    return body(resource);
+  } finally {
+    holderOnStack = outer;
+  }
+}
 
 export function newHolder(): number {
   return (lastHolder = (lastHolder & 0x1fffffff) + 1);
@@ -61,11 +74,11 @@ export function followNow<L extends Lease<unknown>>(
 
 /** Borrows as the running task, and counts whatever awaits the lease as that task. */
 export function follow<L extends Lease<unknown>>(
-  borrow: (holder: number) => Promise<L>,
+  borrow: (holder: number) => L | Promise<L>,
 ): Promise<L> {
   if (!isFollowing) startFollowing();
   const task = currentTask();
-  const promise = borrow(task.id).then((lease) => {
+  const promise = Promise.resolve(borrow(task.id)).then((lease) => {
     task.leases.push(lease);
     return lease;
   });

@@ -1,52 +1,48 @@
 /** A loan, and how it ends. */
 import { inspect } from 'node:util';
-import { detached } from './context';
+import { Float, Operation, Register } from './addon';
 import type { Driver } from './driver';
 import { isInterruption, toError } from './errors';
-import { examine, HookCall, isKeptOn, revoke } from './hooks';
-import * as native from './native';
-import { Answer, Ending, Register } from './native';
+import { addon, readFloat, write } from './native';
 import { createProxy } from './proxy';
 import type { Lease, ResourceProxy } from './types';
 
-const { addon, operations, registers } = native;
 const DONE = Promise.resolve();
 
-function inspectReturn<T>(driver: Driver<T>, slot: number): HookCall<T> | undefined {
-  const { isBroken, reset } = driver.callbacks;
-  if (isBroken !== undefined && examine(driver, slot) !== 'sound') return undefined;
-  if (reset !== undefined) {
-    return detached.runInAsyncScope(HookCall.start<T>, null, driver, 'reset', slot);
-  }
-  driver.pass(slot);
-  return undefined;
+/** Runs `lend`, and tells the observers how long the borrower waited. */
+function beginLoan<T>(driver: Driver<T>, slot: number): void {
+  const waitedMs = driver.isObserved ? readFloat(Float.DurationMs) : -1;
+  if (driver.callbacks.lend) driver.resources[slot]!.lend();
+  if (waitedMs >= 0) driver.listeners.lent(waitedMs);
 }
 
-function lend<T>(driver: Driver<T>, slot: number): void {
-  try {
-    driver.handles[slot] = driver.callbacks.lend!(driver.resources[slot] as T);
-  } catch (error) {
-    registers[Register.Slot] = slot;
-    registers[Register.Ending] = Ending.Discard;
-    driver.perform(operations.release);
-    throw error;
+/** Runs `revoke`, and tells the observers how long the loan lasted. Returns whether `revoke` passed. */
+function endLoan<T>(driver: Driver<T>, slot: number): boolean {
+  const isRevoked = driver.resources[slot]!.revoke();
+  if (driver.isObserved) {
+    write(Register.Slot, slot);
+    driver.perform(Operation.TimeLoan);
+    const heldMs = readFloat(Float.DurationMs);
+    if (heldMs >= 0) driver.listeners.returned(heldMs);
   }
+  return isRevoked;
 }
 
+/** The static methods are for the package's own use, and so are kept off the leases that users hold. */
 export class PoolLease<T> implements Lease<T> {
-  /** Cleared when the loan ends, since the slot may then be another's. */
+  /** Cleared when the loan ends, since the slot may then be another borrower's. */
   #driver: Driver<T> | undefined;
   readonly #slot: number;
 
   constructor(driver: Driver<T>, slot: number) {
     this.#driver = driver;
     this.#slot = slot;
+    if (driver.hasLoanHooks) beginLoan(driver, slot);
   }
 
   get resource(): T {
-    const driver = this.#driver;
-    if (driver === undefined) throw toError(addon.staleLease());
-    return driver.handles[this.#slot] as T;
+    if (this.#driver === undefined) throw toError(addon.staleLease());
+    return this.#driver.resources[this.#slot]!.handle;
   }
 
   get released(): boolean {
@@ -54,12 +50,11 @@ export class PoolLease<T> implements Lease<T> {
   }
 
   release(): Promise<void> {
-    return PoolLease.#end(this, Ending.Clean)?.over() ?? DONE;
+    return PoolLease.#end(this, Operation.Release) ?? DONE;
   }
 
   discard(): Promise<void> {
-    PoolLease.#end(this, Ending.Discard);
-    return DONE;
+    return PoolLease.#end(this, Operation.Discard) ?? DONE;
   }
 
   proxy(): ResourceProxy<T> {
@@ -67,84 +62,54 @@ export class PoolLease<T> implements Lease<T> {
   }
 
   [Symbol.dispose](): void {
-    PoolLease.#end(this, Ending.Clean);
+    void this.release();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
-    return PoolLease.endScope(this, Ending.Clean) ?? DONE;
+    return PoolLease.endScope(this, Operation.Release) ?? DONE;
   }
 
   [inspect.custom](): string {
     return `Lease { ${this.#driver ? `pool: ${inspect(this.#driver.name)}` : 'released'} }`;
   }
 
-  /** Returns the `reset`, if it is still running. */
-  static #end<T>(lease: PoolLease<T>, ending: Ending): HookCall<T> | undefined {
+  /** If `reset` is still running afterwards, returns a promise of its end or its timeout. */
+  static #end<T>(lease: PoolLease<T>, how: Operation): Promise<void> | undefined {
     const driver = lease.#driver;
     if (driver === undefined) return undefined;
     lease.#driver = undefined;
     const slot = lease.#slot;
-    if (driver.callbacks.lend !== undefined && !revoke(driver, slot)) ending = Ending.Discard;
-    if (driver.listeners.lentAt !== undefined) driver.listeners.returned(slot);
-    registers[Register.Pool] = driver.id;
-    registers[Register.Slot] = slot;
-    registers[Register.Ending] = ending;
-    operations.release();
-    if (registers[Register.Answer] === Answer.Inspect) return inspectReturn(driver, slot);
-    driver.carryOut();
-    return undefined;
+    const isRevoked = !driver.hasLoanHooks || endLoan(driver, slot);
+    driver.tell(isRevoked ? how : Operation.Discard, slot);
+    return driver.callbacks.reset && driver.resources[slot]?.pendingReset();
   }
 
-  /** Ends a loan whose holder will wait for the `reset`, and so needs the process to stay. */
-  static endScope<T>(lease: PoolLease<T>, ending: Ending): Promise<void> | undefined {
+  /** Ends a loan whose holder will wait for the `reset`, and so needs the process to stay alive. */
+  static endScope<T>(lease: PoolLease<T>, how: Operation): Promise<void> | undefined {
     const driver = lease.#driver;
-    const reset = PoolLease.#end(lease, ending);
+    const reset = PoolLease.#end(lease, how);
     if (reset === undefined) return undefined;
     const { timer } = driver!;
     timer.hold();
-    return reset.over().then(() => timer.letGo());
+    return reset.then(() => timer.letGo());
   }
 
-  /** How a loan ends whose `use` body has thrown. */
-  static endingAfter<T>(lease: PoolLease<T>, error: unknown, isAborted: boolean): Ending {
-    const driver = lease.#driver!;
-    const isKept = driver.callbacks.keepOn
-      ? isKeptOn(driver, lease.#slot, error)
+  /** How a loan must end when the body of `use` has thrown. */
+  static endingAfter<T>(lease: PoolLease<T>, error: unknown, isAborted: boolean): Operation {
+    const { callbacks, resources } = lease.#driver!;
+    const isKept = callbacks.keepOn
+      ? resources[lease.#slot]!.isKeptOn(error)
       : !isAborted && !isInterruption(error);
-    return isKept ? Ending.Error : Ending.Interrupted;
+    return isKept ? Operation.ReleaseAfterError : Operation.ReleaseInterrupted;
   }
 
-  /** Undoes a loan that its caller never saw. One that has been through `lend` ends as any other. */
-  static giveBack<T>(lease: PoolLease<T>, isVetted: boolean): void {
-    const driver = lease.#driver!;
-    if (isVetted && driver.callbacks.lend) return void PoolLease.#end(lease, Ending.Clean);
-    lease.#driver = undefined;
-    driver.listeners.returned(lease.#slot);
-    registers[Register.Slot] = lease.#slot;
-    driver.perform(operations.giveBack);
-  }
-
-  /** Whether `isBroken` lets a new loan stand. If so, `lend` has made what its borrower gets. */
-  static vet<T>(lease: PoolLease<T>, wasWaitedFor: boolean): boolean {
-    return !lease.#driver!.vetsLoans || PoolLease.#examine(lease, wasWaitedFor);
-  }
-
-  static #examine<T>(lease: PoolLease<T>, wasWaitedFor: boolean): boolean {
-    const driver = lease.#driver!;
-    const verdict = examine(driver, lease.#slot);
-    if (typeof verdict !== 'string') throw verdict;
-    if (verdict === 'broken') return false;
-    if (wasWaitedFor && driver.callbacks.isBroken !== undefined) {
-      registers[Register.Slot] = lease.#slot;
-      driver.perform(operations.approve);
-    }
-    if (driver.callbacks.lend !== undefined) lend(driver, lease.#slot);
-    return true;
-  }
-
-  /** Tells the observers that the loan has begun. */
-  static announce<T>(lease: PoolLease<T>, askedAt: number): void {
-    lease.#driver!.listeners.lent(lease.#slot, askedAt);
+  /** Returns a new lease, unless its signal was aborted while it was on its way to the borrower. */
+  static unlessAborted<T>(lease: PoolLease<T>, signal: AbortSignal | undefined): PoolLease<T> {
+    if (!signal?.aborted) return lease;
+    // What `lend` did may need a reset, though the borrower has done nothing.
+    const { lend } = lease.#driver!.callbacks;
+    void PoolLease.#end(lease, lend ? Operation.Release : Operation.GiveBackUnused);
+    throw signal.reason;
   }
 }
 

@@ -1,7 +1,8 @@
 /** Sorts users' arguments by type. Their values are the engine's to judge. */
 import { types } from 'node:util';
+import type { Raw } from './addon';
 import { ConfigError, show, toError } from './errors';
-import { addon, type Raw } from './native';
+import { addon } from './native';
 import type { AcquireOptions, HookContext, Observer, PoolEvent, PoolOptions, Sizes } from './types';
 
 export interface Callbacks<T> {
@@ -22,9 +23,9 @@ export interface Request {
   timeoutMs: number | undefined;
   priority: number;
   signal: AbortSignal | undefined;
-  site: number;
 }
 
+const DEFAULT_REQUEST: Request = { timeoutMs: undefined, priority: 0, signal: undefined };
 const SYNCHRONOUS = ['isBroken', 'lend', 'revoke', 'keepOn'] as const;
 const CALLBACKS = [
   'create',
@@ -42,8 +43,9 @@ function toRaw(value: unknown): Raw {
   return isPlain ? value : { shown: show(value) };
 }
 
-function ifGiven(value: unknown): Raw | undefined {
-  return value === undefined ? undefined : toRaw(value);
+/** A list of one value or none, since an optional argument would not tell `null` from `undefined`. */
+function ifGiven(value: unknown): Raw[] {
+  return value === undefined ? [] : [toRaw(value)];
 }
 
 export function refuse(name: string, value: unknown, allowed: string): Error {
@@ -100,16 +102,14 @@ export function readCallbacks<T>(options: PoolOptions<T>): Callbacks<T> {
   return Object.fromEntries(CALLBACKS.map((name) => [name, read(name)])) as unknown as Callbacks<T>;
 }
 
-export function checkTimeout(timeoutMs: unknown): void {
-  const failure =
-    timeoutMs === undefined || timeoutMs === null ? null : addon.checkTimeout(toRaw(timeoutMs));
+/** Has the engine judge a call's values ahead of the call. Numbers can be left for the call itself. */
+export function checkCall(timeoutMs: unknown, priority: unknown = 0): void {
+  const failure = addon.checkCall(toRaw(timeoutMs ?? null), toRaw(priority));
   if (failure) throw toError(failure);
 }
 
 export function readRequest(options: AcquireOptions | undefined, takesPriority: boolean): Request {
-  if (options === undefined || options === null) {
-    return { timeoutMs: undefined, priority: 0, signal: undefined, site: 0 };
-  }
+  if (options === undefined || options === null) return DEFAULT_REQUEST;
   if (typeof options !== 'object' || 'aborted' in options) {
     throw refuse('the options', options, 'an object such as { timeoutMs, signal }');
   }
@@ -120,8 +120,8 @@ export function readRequest(options: AcquireOptions | undefined, takesPriority: 
     throw toError(addon.refuseName(name, known));
   }
   const { timeoutMs, priority = 0, signal } = options;
-  if (typeof timeoutMs !== 'number') checkTimeout(timeoutMs);
-  if (typeof priority !== 'number') throw toError(addon.checkPriority(toRaw(priority)));
+  if (typeof (timeoutMs ?? 0) !== 'number' || typeof priority !== 'number')
+    checkCall(timeoutMs, priority);
   if (signal !== undefined && signal !== null && typeof signal.addEventListener !== 'function') {
     throw refuse('signal', signal, 'an AbortSignal');
   }
@@ -129,7 +129,6 @@ export function readRequest(options: AcquireOptions | undefined, takesPriority: 
     timeoutMs: timeoutMs === null ? Infinity : timeoutMs,
     priority,
     signal: signal ?? undefined,
-    site: 0,
   };
 }
 
@@ -141,8 +140,8 @@ export function readObserver(observer: Observer): Observer {
 }
 
 /** The new `maxSize` and `minSize`. */
-export function readSizes(sizes: number | Sizes): [Raw | undefined, Raw | undefined] {
-  if (typeof sizes !== 'object' || sizes === null) return [toRaw(sizes), undefined];
+export function readSizes(sizes: number | Sizes): [Raw[], Raw[]] {
+  if (typeof sizes !== 'object' || sizes === null) return [[toRaw(sizes)], []];
   const known = ['maxSize', 'minSize'];
   const unknown = Object.keys(sizes).find((name) => !known.includes(name));
   if (unknown !== undefined) throw toError(addon.refuseName(unknown, known));

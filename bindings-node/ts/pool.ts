@@ -1,15 +1,16 @@
 /** The public face of one pool. */
 import { inspect } from 'node:util';
-import * as borrowing from './borrowing';
+import { Operation } from './addon';
+import { converse, wake } from './conversation';
 import { Driver } from './driver';
 import { toError } from './errors';
-import { close, open } from './lifecycle';
-import { addon, operations } from './native';
-import { readObserver, readSizes } from './options';
-import { readStats } from './stats';
+import { toStats } from './generated';
+import { callAs, currentHolder, follow, followNow, newHolder } from './holders';
+import { PoolLease } from './lease';
+import { addon, statNumbers } from './native';
+import { checkCall, readObserver, readRequest, readSizes, refuse, type Request } from './options';
+import { currentSite } from './sites';
 import type * as Types from './types';
-
-const { acquire, tryAcquire, use } = borrowing;
 
 /** Closes `old` without waiting, and gives its waiters and observers to `next`. */
 export let handOver: <T>(old: Pool<T>, next: Pool<T>) => void;
@@ -20,10 +21,13 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
 
   static {
     handOver = (old, next) => {
-      next.#driver.listeners.inherit(old.#driver.listeners);
+      if (old.#driver.listeners.observers.size > 0) {
+        next.#driver.listeners.inherit(old.#driver.listeners);
+        next.#driver.observe();
+      }
       if (old.closed) return;
       old.#driver.successor = next.#driver;
-      old.#driver.perform(operations.beginClose);
+      old.#driver.tell(Operation.BeginClose);
     };
   }
 
@@ -31,7 +35,7 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
   /** @internal `ignored` names an option that is meant for the singleton. */
   constructor(options: Types.PoolOptions<T>, ignored: string);
   constructor(options: Types.PoolOptions<T>, ignored?: string) {
-    this.#driver = new Driver(options, ignored);
+    this.#driver = new Driver(options, ignored, wake);
   }
 
   get name(): string {
@@ -42,24 +46,65 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
     return addon.isClosed(this.#driver.id);
   }
 
-  open(options?: Types.WaitOptions): Promise<void> {
-    return open(this.#driver, options);
+  async open(options?: Types.WaitOptions): Promise<void> {
+    await converse(this.#driver, Operation.Open, readRequest(options, false));
   }
 
   acquire(options?: Types.AcquireOptions): Promise<Types.Lease<T>> {
-    return acquire(this.#driver, options);
+    try {
+      const request = readRequest(options, true);
+      const { signal } = request;
+      const lease = this.#borrow(request, currentHolder());
+      if (!(lease instanceof Promise)) return Promise.resolve(lease);
+      return signal ? lease.then((lent) => PoolLease.unlessAborted(lent, signal)) : lease;
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
-  use<R>(body: (resource: T) => Types.Awaitable<R>, options?: Types.AcquireOptions): Promise<R> {
-    return use(this.#driver, body, options);
+  async use<R>(
+    body: (resource: T) => Types.Awaitable<R>,
+    options?: Types.AcquireOptions,
+  ): Promise<R> {
+    if (typeof body !== 'function') {
+      throw refuse("use's first argument", body, 'a function that takes the resource');
+    }
+    const request = readRequest(options, true);
+    const { signal } = request;
+    const holder = currentHolder() || newHolder();
+    const lease = PoolLease.unlessAborted(await this.#borrow(request, holder), signal);
+    let ending: Operation | undefined;
+    try {
+      return await callAs(holder, body, lease.resource);
+    } catch (error) {
+      ending = PoolLease.endingAfter(lease, error, signal?.aborted === true);
+      throw error;
+    } finally {
+      ending ??= signal?.aborted ? Operation.ReleaseInterrupted : Operation.Release;
+      const reset = PoolLease.endScope(lease, ending);
+      if (reset !== undefined) await reset;
+    }
+  }
+
+  #borrow(request: Request, holder: number): PoolLease<T> | Promise<PoolLease<T>> {
+    const driver = this.#driver;
+    const site = driver.recordsSites ? currentSite() : 0;
+    if (!driver.traceBorrows) return converse(driver, Operation.Acquire, request, holder, site);
+    return follow<PoolLease<T>>((task) => converse(driver, Operation.Acquire, request, task, site));
   }
 
   tryAcquire(): Types.Lease<T> | null {
-    return tryAcquire(this.#driver);
+    const driver = this.#driver;
+    const site = driver.recordsSites ? currentSite() : 0;
+    const request = readRequest(undefined, false);
+    const borrow = (holder: number) =>
+      converse(driver, Operation.TryAcquire, request, holder, site) as PoolLease<T> | null;
+    return driver.traceBorrows ? followNow(borrow) : borrow(currentHolder());
   }
 
   stats(): Types.Stats {
-    return readStats(this.#driver.id);
+    this.#driver.perform(Operation.Stats);
+    return toStats(statNumbers);
   }
 
   snapshot(): Types.ResourceInfo[] {
@@ -68,21 +113,31 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
 
   resize(sizes: number | Types.Sizes): void {
     const failure = addon.resize(this.#driver.id, ...readSizes(sizes));
-    this.#driver.carryOutAll();
+    this.#driver.tell(Operation.CheckForEffects);
     if (failure) throw toError(failure);
   }
 
   retireAll(): void {
-    this.#driver.perform(operations.retireAll);
+    this.#driver.tell(Operation.RetireAll);
   }
 
   /** Adds an observer, and returns a function that removes it. */
   observe(observer: Types.Observer): () => void {
-    return this.#driver.listeners.observe(readObserver(observer));
+    const stop = this.#driver.listeners.observe(readObserver(observer));
+    this.#driver.observe();
+    return stop;
   }
 
-  close(options?: Types.WaitOptions): Promise<Types.CloseReport> {
-    return close(this.#driver, options);
+  async close(options?: Types.WaitOptions): Promise<Types.CloseReport> {
+    const driver = this.#driver;
+    const request = readRequest(options, false);
+    checkCall(request.timeoutMs);
+    const caller = driver.resources.find((resource) => resource?.isCaller(request.signal))?.call;
+    driver.tell(Operation.BeginClose);
+    // A hook that returns without a promise is not waiting for this call, and after this it has ended.
+    await Promise.resolve();
+    const operation = caller?.state === 'pending' ? Operation.CloseFromHook : Operation.Close;
+    return await converse<T, Types.CloseReport>(driver, operation, request);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

@@ -1,6 +1,7 @@
 /** What an adapter says to PostgreSQL, and what the answers mean. It does no I/O. */
+import type { PostgresSession as NativeSession, StepRow } from './addon';
 import { ConfigError } from './errors';
-import { addon, type NativeSession, type StepRow } from './native';
+import { addon } from './native';
 import { readFlag, refuse } from './options';
 
 export interface PostgresConfig {

@@ -1,27 +1,22 @@
-/**
- * One listener for each signal, however many wait on it. Node warns at the eleventh listener, and
- * searches them all to add or remove one.
- */
-interface Listener {
-  abort(): void;
+/** One listener for each signal, however many wait on it. Node warns at the eleventh, and is slow with many. */
+
+const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+
+function tellWatchers(this: AbortSignal): void {
+  watchers.get(this)?.forEach((onAbort) => onAbort());
 }
 
-const listeners = new WeakMap<AbortSignal, Set<Listener>>();
-
-function dispatch(this: AbortSignal): void {
-  listeners.get(this)?.forEach((listener) => listener.abort());
-}
-
-export function watch(signal: AbortSignal, listener: Listener): void {
-  let watching = listeners.get(signal);
-  if (watching === undefined) listeners.set(signal, (watching = new Set()));
-  if (watching.size === 0) signal.addEventListener('abort', dispatch);
-  watching.add(listener);
-}
-
-export function unwatch(signal: AbortSignal, listener: Listener): void {
-  const watching = listeners.get(signal);
-  if (watching?.delete(listener) && watching.size === 0) {
-    signal.removeEventListener('abort', dispatch);
+export function watch(signal: AbortSignal, onAbort: () => void): void {
+  const watching = watchers.get(signal) ?? new Set();
+  if (watching.size === 0) {
+    watchers.set(signal, watching);
+    signal.addEventListener('abort', tellWatchers);
   }
+  watching.add(onAbort);
+}
+
+export function unwatch(signal: AbortSignal, onAbort: () => void): void {
+  const watching = watchers.get(signal)!;
+  watching.delete(onAbort);
+  if (watching.size === 0) signal.removeEventListener('abort', tellWatchers);
 }

@@ -3,7 +3,6 @@ import { findSourceMap } from 'node:module';
 import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { addon } from './native';
-import { frames } from './stack';
 
 const FRAMES = 10;
 /** Generated code could otherwise bring new sites for ever. */
@@ -13,10 +12,24 @@ const DEPENDENCY = /[\\/]node_modules[\\/]/;
 
 const numbers = new Map<string, number>();
 
+/** The frames of those who called `currentSite`. There are none if the `Error` class is frozen. */
+function callerFrames(): NodeJS.CallSite[] {
+  const { prepareStackTrace, stackTraceLimit } = Error;
+  const trace: { stack?: unknown } = {};
+  // Through Reflect, which does not throw when it cannot set.
+  Reflect.set(Error, 'prepareStackTrace', (_: Error, sites: NodeJS.CallSite[]) => sites);
+  Reflect.set(Error, 'stackTraceLimit', FRAMES);
+  Error.captureStackTrace(trace, currentSite);
+  const { stack } = trace;
+  Reflect.set(Error, 'prepareStackTrace', prepareStackTrace);
+  Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
+  return Array.isArray(stack) ? stack : [];
+}
+
 /** The nearest frame in the program's own code, or failing that in a library's. */
 function borrowingFrame(): NodeJS.CallSite | undefined {
   let library: NodeJS.CallSite | undefined;
-  for (const frame of frames(FRAMES, currentSite)) {
+  for (const frame of callerFrames()) {
     const file = frame.getFileName();
     if (!file || file.startsWith(OWN_FOLDER) || file.startsWith('node:')) continue;
     if (!DEPENDENCY.test(file)) return frame;

@@ -1,7 +1,8 @@
 /** The public types. docs/options.md describes each option, count and event. */
+import type { CloseReport, Holder, ResourceInfo } from './addon';
 import type { EngineOptions, EventKind, Stats } from './generated';
 
-export type { Stats };
+export type { CloseReport, Holder, ResourceInfo, Stats };
 
 export type Awaitable<T> = T | PromiseLike<T>;
 
@@ -102,29 +103,6 @@ export interface PoolLike<T> {
   retireAll(): void;
   /** Fails the waiters, destroys what is idle, and waits for the rest for up to 30 s by default. */
   close(options?: WaitOptions): Promise<CloseReport>;
-}
-
-export interface Holder {
-  heldForMs: number;
-  /** `file:line`, if it was recorded. */
-  site: string | null;
-}
-
-export interface ResourceInfo {
-  /** Counts up from 1 as creates begin. Messages name resources by it. */
-  id: number;
-  state: 'creating' | 'idle' | 'in_use' | 'validating' | 'resetting' | 'destroying' | 'stuck';
-  ageMs: number;
-  /** The time since it was last lent or returned; `null` before its first loan. */
-  lastUseMs: number | null;
-  uses: number;
-  holder: Holder | null;
-}
-
-export interface CloseReport {
-  /** Resources still lent, or still in a hook. Each is destroyed when that ends. */
-  outstanding: number;
-  resources: ResourceInfo[];
 }
 
 export interface PoolEvent {

@@ -1,7 +1,7 @@
 /** Tells `onEvent`, observers and the default log, none of which can disturb the pool. */
+import type { EventRecord } from './addon';
 import { describe } from './errors';
-import { isThenable } from './hooks';
-import type { EventRow } from './native';
+import { isThenable } from './promises';
 import type { Observer, PoolEvent } from './types';
 
 function warn(message: string, kind: string): void {
@@ -9,10 +9,7 @@ function warn(message: string, kind: string): void {
 }
 
 export class Listeners {
-  /** Passed on when the singleton is replaced. */
   observers = new Set<Observer>();
-  /** When each observed loan began, by slot. Absent until there is an observer. */
-  lentAt: (number | undefined)[] | undefined;
   readonly #pool: string;
   readonly #onEvent: ((event: PoolEvent) => unknown) | undefined;
 
@@ -23,22 +20,20 @@ export class Listeners {
 
   observe(observer: Observer): () => void {
     this.observers.add(observer);
-    this.lentAt ??= [];
     return () => void this.observers.delete(observer);
   }
 
+  /** Shares one set with the pool that this one replaces, so that every observer can still be removed. */
   inherit(earlier: Listeners): void {
-    if (earlier.observers.size === 0) return;
     this.observers.forEach((observer) => earlier.observers.add(observer));
     this.observers = earlier.observers;
-    this.lentAt ??= [];
   }
 
-  tell(row: EventRow, error: unknown): void {
-    if (this.#onEvent === undefined && row.isWarning) warn(row.message, row.kind);
+  tell(record: EventRecord, error: unknown): void {
+    if (this.#onEvent === undefined && record.isWarning) warn(record.message, record.kind);
     if (this.#onEvent === undefined && this.observers.size === 0) return;
-    const { isWarning: _, cause, ...details } = row;
-    const event: PoolEvent = { pool: this.#pool, ...details };
+    const { isWarning: _, cause, ...details } = record;
+    const event = details as PoolEvent;
     if (cause !== undefined) event.error = error;
     this.#guard(() => this.#onEvent?.(event));
     for (const observer of this.observers) this.#guard(() => observer.onEvent?.(event));
@@ -48,20 +43,17 @@ export class Listeners {
   hookFailed(hook: 'revoke' | 'keep_on', error: unknown): void {
     const [pool, text] = [this.#pool, describe(error)].map((it) => JSON.stringify(it));
     const message = `pool ${pool}: ${hook === 'keep_on' ? 'keepOn' : hook} failed: ${text}`;
-    this.tell({ kind: 'hook_failure', hook, message, isWarning: true, cause: 0 }, error);
+    this.tell(
+      { kind: 'hook_failure', pool: this.#pool, hook, message, isWarning: true, cause: 0 },
+      error,
+    );
   }
 
-  lent(slot: number, askedAt: number): void {
-    if (this.lentAt === undefined) return;
-    const now = (this.lentAt[slot] = performance.now());
-    for (const observer of this.observers) this.#guard(() => observer.onAcquire?.(now - askedAt));
+  lent(waitedMs: number): void {
+    for (const observer of this.observers) this.#guard(() => observer.onAcquire?.(waitedMs));
   }
 
-  returned(slot: number): void {
-    const lentAt = this.lentAt?.[slot];
-    if (lentAt === undefined) return;
-    this.lentAt![slot] = undefined;
-    const heldMs = performance.now() - lentAt;
+  returned(heldMs: number): void {
     for (const observer of this.observers) this.#guard(() => observer.onRelease?.(heldMs));
   }
 

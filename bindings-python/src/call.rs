@@ -7,12 +7,9 @@ use crate::hooks::HookRunner;
 use crate::interpreter::{Any, Strong, finalize, without_collecting};
 use crate::loan::{Loan, stale};
 use crate::source::{Source, current_core};
-use crate::values::Optional;
-use crate::{callbacks, records, site};
+use crate::{callbacks, records};
 use millpond::CloseReport;
-use millpond::engine::{
-    Conversation, Effects, News, Next, Outcome, Pause, Request, Site, Ticket, Timeout,
-};
+use millpond::engine::{Conversation, Effects, News, Next, Outcome, Pause, Site, Ticket, Timeout};
 use pyo3::prelude::*;
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use std::time::Duration;
@@ -20,48 +17,6 @@ use std::time::Duration;
 /// A waiting thread asks its driver for a new lock this often, which lets the driver try again to
 /// start a worker that the system has refused it.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
-
-/// The arguments of `borrow` or `acquire`, and where it was called.
-pub struct BorrowArgs {
-    pub source: Strong<Source>,
-    site: Site,
-    timeout: Timeout,
-    priority: i32,
-}
-
-impl BorrowArgs {
-    #[inline(always)]
-    pub fn new(
-        source: &Bound<'_, Source>,
-        timeout: Optional<'_, '_>,
-        priority: Optional<'_, '_>,
-    ) -> PyResult<Self> {
-        Ok(Self {
-            source: source.clone().into(),
-            site: site::caller(source.py())?,
-            timeout: timeout.timeout()?,
-            priority: priority.priority()?,
-        })
-    }
-
-    /// Borrows on this thread. It gives `None` only if it may not wait.
-    #[inline(always)]
-    pub fn run(&self, py: Python<'_>, may_wait: bool) -> PyResult<Option<Loan>> {
-        Ok(match Call::borrow(py, self, may_wait)? {
-            Borrow::Lent(loan) => Some(loan),
-            Borrow::Started(mut call) => match call.run(py)? {
-                Answer::Lent(loan) => Some(loan),
-                _ => None,
-            },
-        })
-    }
-}
-
-/// How a borrow has begun.
-pub enum Borrow {
-    Lent(Loan),
-    Started(Box<Call>),
-}
 
 /// Where a call has got to. `W` is what it is waiting for.
 pub enum Progress<W> {
@@ -91,54 +46,34 @@ pub struct Call {
     core: Strong<Core>,
     /// Where to find the next core if this one is replaced. A `close` is for this core alone.
     source: Option<Strong<Source>>,
-    /// What to tell the conversation first.
-    opening: Option<News>,
+    /// Present until the conversation has begun.
+    first_news: Option<News>,
     /// Present while the call waits.
     mailbox: Option<Waiter>,
 }
 
 impl Call {
-    /// Starts a borrow, which is over at once if the fast path has a resource that needs no check.
-    #[inline(always)]
-    pub fn borrow(py: Python<'_>, args: &BorrowArgs, may_wait: bool) -> PyResult<Borrow> {
-        let BorrowArgs { source, site, timeout, priority } = args;
-        let (core, borrower) = current_core(source.bind(py), *site)?;
-        let news = match core.get().engine.claim(&borrower) {
-            Some(loan) if core.get().hooks.is_broken.is_none() => {
-                return Loan::begin(py, core, loan, None).map(Borrow::Lent);
-            }
-            Some(loan) => News::Claimed(loan),
-            None => News::Ready,
-        };
-        let request = Request { timeout: *timeout, priority: *priority, ..Request::new(borrower) };
-        let conversation = if may_wait {
-            Conversation::borrow(request)
-        } else {
-            Conversation::try_borrow(borrower)
-        };
-        let source = Some(source.share(py));
-        Ok(Borrow::Started(Box::new(Self {
-            conversation,
-            core,
-            source,
-            opening: Some(news),
-            mailbox: None,
-        })))
+    pub fn new(
+        conversation: Conversation,
+        first_news: News,
+        core: Strong<Core>,
+        source: Option<Strong<Source>>,
+    ) -> Self {
+        Self { conversation, core, source, first_news: Some(first_news), mailbox: None }
     }
 
     pub fn open(source: &Bound<'_, Source>, timeout: Timeout) -> PyResult<Self> {
         let (core, _) = current_core(source, Site::UNKNOWN)?;
-        let (conversation, source) = (Conversation::open(timeout), Some(source.clone().into()));
-        Ok(Self { conversation, core, source, opening: Some(News::Ready), mailbox: None })
+        Ok(Self::new(Conversation::open(timeout), News::Ready, core, Some(source.clone().into())))
     }
 
     pub fn close(core: Strong<Core>, conversation: Conversation) -> Self {
-        Self { conversation, core, source: None, opening: Some(News::Ready), mailbox: None }
+        Self::new(conversation, News::Ready, core, None)
     }
 
     /// Runs the call to its end, and blocks this thread whenever it must wait.
     pub fn run(&mut self, py: Python<'_>) -> PyResult<Answer> {
-        let mut news = self.opening.take().expect("a call is run once");
+        let mut news = self.first_news.take().expect("a call is run once");
         loop {
             match self.advance(py, news)? {
                 Progress::Over(answer) => return Ok(answer),
@@ -151,15 +86,18 @@ impl Call {
     /// its task must await before it polls again.
     pub fn poll<'py>(&mut self, py: Python<'py>) -> PyResult<Progress<Any<'py>>> {
         loop {
-            let news = match self.opening.take().or_else(|| self.collect(None)) {
-                Some(news) => news,
-                None => {
-                    let future = self.core.get().driver(py)?.new_wakeup()?;
-                    // Another thread may have posted the outcome meanwhile.
-                    match self.collect(Some(future.clone().into())) {
-                        Some(news) => news,
-                        None => return Ok(Progress::Waiting(future)),
-                    }
+            let news = if let Some(news) = self.first_news.take() {
+                news
+            } else if self.mailbox().has_mail()
+                && let Some(outcome) = self.mailbox().collect(None)
+            {
+                News::Woke(outcome)
+            } else {
+                let future = self.core.get().driver(py)?.new_wakeup()?;
+                match self.mailbox().collect(Some(future.clone().into())) {
+                    None => return Ok(Progress::Waiting(future)),
+                    // Another thread has posted it just now.
+                    Some(outcome) => News::Woke(outcome),
                 }
             };
             if let Progress::Over(answer) = self.advance(py, news)? {
@@ -218,14 +156,13 @@ impl Call {
         carried_out.map(|()| next)
     }
 
-    fn collect(&self, wakeup: Option<Strong>) -> Option<News> {
-        self.mailbox.as_ref().expect("the call is waiting").collect(wakeup).map(News::Woke)
+    fn mailbox(&self) -> &Waiter {
+        self.mailbox.as_ref().expect("the call is waiting")
     }
 
     /// Blocks this thread until its outcome comes.
     fn sleep(&self, py: Python<'_>, ticket: Ticket) -> PyResult<Outcome> {
-        let (core, mailbox) =
-            (self.core.get(), self.mailbox.as_ref().expect("the call is waiting"));
+        let (core, mailbox) = (self.core.get(), self.mailbox());
         loop {
             if let Some(outcome) = mailbox.collect(None) {
                 return Ok(outcome);
@@ -238,10 +175,8 @@ impl Call {
                 Pause::Over(outcome) => return Ok(outcome),
                 Pause::Brief => {}
                 Pause::Sleep(limit) => {
-                    callbacks::acquire_lock(
-                        &lock,
-                        limit.unwrap_or(Duration::MAX).min(LONGEST_SLEEP),
-                    )?;
+                    let limit = limit.map_or(LONGEST_SLEEP, |limit| limit.min(LONGEST_SLEEP));
+                    callbacks::acquire_lock(&lock, limit)?;
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! What a thread gets from `borrow` and `acquire`.
 
-use crate::call::BorrowArgs;
+use crate::borrow::Borrow;
 use crate::callbacks;
 use crate::interpreter::{Any, Exclusive};
 use crate::loan::{Loan, LoanCell, already_entered, ending_of};
@@ -10,21 +10,21 @@ use pyo3::{PyTraverseError, PyVisit};
 
 /// Blocks until there is a resource.
 #[inline(always)]
-pub fn wait_for_loan(py: Python<'_>, args: &BorrowArgs) -> PyResult<Loan> {
-    Ok(args.run(py, true)?.expect("a call that may wait ends with a loan or an error"))
+pub fn wait_for_loan(py: Python<'_>, borrow: &Borrow) -> PyResult<Loan> {
+    Ok(borrow.run(py, true)?.expect("a call that may wait ends with a loan or an error"))
 }
 
 /// What `Pool.borrow` returns: a context manager that takes its resource when it is entered.
 #[pyclass(frozen, generic, module = "millpond._native")]
 pub struct Scope {
-    args: BorrowArgs,
+    borrow: Borrow,
     is_entered: Exclusive<bool>,
     loan: LoanCell,
 }
 
 impl Scope {
-    pub fn new(args: BorrowArgs) -> Self {
-        Self { args, is_entered: Exclusive::new(false), loan: LoanCell::default() }
+    pub fn new(borrow: Borrow) -> Self {
+        Self { borrow, is_entered: Exclusive::new(false), loan: LoanCell::default() }
     }
 }
 
@@ -34,7 +34,7 @@ impl Scope {
         if self.is_entered.replace(true) {
             return Err(already_entered(py));
         }
-        let loan = wait_for_loan(py, &self.args);
+        let loan = wait_for_loan(py, &self.borrow);
         self.is_entered.replace(loan.is_ok());
         Ok(self.loan.fill(py, loan?))
     }
@@ -47,7 +47,7 @@ impl Scope {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.args.source.traverse(&visit)?;
+        self.borrow.source.traverse(&visit)?;
         self.loan.traverse(&visit)
     }
 }

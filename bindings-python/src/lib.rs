@@ -5,13 +5,15 @@
 //!
 //! 1. [`pools`] has `borrow` and `acquire`.
 //! 2. [`lease`] for threads, or [`task_call`] for asyncio, has what those return.
-//! 3. [`call`] does what the engine says until there is a resource: it waits, and runs [`hooks`].
-//! 4. [`loan`] holds the resource, and gives it back.
+//! 3. [`borrow`] asks the pool's [`source`] for its [`core`], and tries the fast path.
+//! 4. Failing that, [`call`] does what the engine says: it waits, and runs [`hooks`].
+//! 5. [`loan`] holds the resource, and gives it back.
 //!
 //! No lock here is held while Python code runs, and Python code runs beneath a Rust frame only
 //! through [`interpreter`].
 
 mod async_lease;
+mod borrow;
 mod cached;
 mod call;
 mod callbacks;

@@ -1,7 +1,8 @@
 //! The methods that pools and singletons inherit, and `close`. Each starts a [`Call`].
 
 use crate::async_lease::AsyncLease;
-use crate::call::{BorrowArgs, Call};
+use crate::borrow::Borrow;
+use crate::call::Call;
 use crate::core::Core;
 use crate::interpreter::{Any, allocate};
 use crate::lease::{Lease, Scope, wait_for_loan};
@@ -14,7 +15,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 fn try_for_loan(source: &Bound<'_, Source>) -> PyResult<Option<LoanCell>> {
-    let args = BorrowArgs::new(source, Optional::OMITTED, Optional::OMITTED)?;
+    let args = Borrow::new(source, Optional::OMITTED, Optional::OMITTED)?;
     Ok(args.run(source.py(), false)?.map(LoanCell::new))
 }
 
@@ -44,7 +45,7 @@ impl ThreadSource {
         timeout: Optional<'_, '_>,
         priority: Optional<'_, '_>,
     ) -> PyResult<Bound<'py, Scope>> {
-        allocate(slf.py(), Scope::new(BorrowArgs::new(slf.as_super(), timeout, priority)?))
+        allocate(slf.py(), Scope::new(Borrow::new(slf.as_super(), timeout, priority)?))
     }
 
     /// Waits for a resource, and returns a lease that must be released.
@@ -58,7 +59,7 @@ impl ThreadSource {
         timeout: Optional<'_, '_>,
         priority: Optional<'_, '_>,
     ) -> PyResult<Bound<'py, Lease>> {
-        let args = BorrowArgs::new(slf.as_super(), timeout, priority)?;
+        let args = Borrow::new(slf.as_super(), timeout, priority)?;
         allocate(slf.py(), Lease(LoanCell::new(wait_for_loan(slf.py(), &args)?)))
     }
 
@@ -100,7 +101,7 @@ impl TaskSource {
         timeout: Optional<'_, '_>,
         priority: Optional<'_, '_>,
     ) -> PyResult<Bound<'py, TaskCall>> {
-        allocate(slf.py(), TaskCall::borrow(BorrowArgs::new(slf.as_super(), timeout, priority)?))
+        allocate(slf.py(), TaskCall::borrow(Borrow::new(slf.as_super(), timeout, priority)?))
     }
 
     /// Await it for a lease that must be released. Cancelling it loses nothing.

@@ -1,7 +1,8 @@
 //! A [`Call`] as a coroutine, for asyncio.
 
 use crate::async_lease::{AsyncLease, end_async};
-use crate::call::{Answer, Borrow, BorrowArgs, Call, Progress};
+use crate::borrow::{Borrow, Started};
+use crate::call::{Answer, Call, Progress};
 use crate::callbacks;
 use crate::coroutine::{return_from_next, return_from_send, thrown};
 use crate::interpreter::{Any, Exclusive, allocate};
@@ -23,7 +24,7 @@ enum Stage {
 #[pyclass(frozen, generic, module = "millpond._native")]
 pub struct TaskCall {
     /// `None` for an `open` or a `close`.
-    args: Option<BorrowArgs>,
+    borrow: Option<Borrow>,
     stage: Exclusive<Stage>,
     /// Whether it is in an `async with`, and so keeps its loan here instead of giving a lease.
     is_scoped: Exclusive<bool>,
@@ -31,26 +32,26 @@ pub struct TaskCall {
 }
 
 impl TaskCall {
-    pub fn borrow(args: BorrowArgs) -> Self {
-        Self::new(Some(args), Stage::Unstarted)
+    pub fn borrow(borrow: Borrow) -> Self {
+        Self::new(Some(borrow), Stage::Unstarted)
     }
 
     pub fn running(call: Call) -> Self {
         Self::new(None, Stage::Running(call.into()))
     }
 
-    fn new(args: Option<BorrowArgs>, stage: Stage) -> Self {
+    fn new(borrow: Option<Borrow>, stage: Stage) -> Self {
         let (stage, is_scoped) = (Exclusive::new(stage), Exclusive::new(false));
-        Self { args, stage, is_scoped, loan: LoanCell::default() }
+        Self { borrow, stage, is_scoped, loan: LoanCell::default() }
     }
 
     /// Runs the call as far as it can go. While it is waiting, gives what to yield to the task.
     #[inline(always)]
     fn step<'py>(&self, py: Python<'py>) -> PyResult<Progress<Any<'py>>> {
-        let mut running = match (self.stage.replace(Stage::Over), &self.args) {
-            (Stage::Unstarted, Some(args)) => match Call::borrow(py, args, true)? {
-                Borrow::Lent(loan) => return Ok(Progress::Over(Answer::Lent(loan))),
-                Borrow::Started(running) => running,
+        let mut running = match (self.stage.replace(Stage::Over), &self.borrow) {
+            (Stage::Unstarted, Some(borrow)) => match borrow.start(py, true)? {
+                Started::Lent(loan) => return Ok(Progress::Over(Answer::Lent(loan))),
+                Started::Call(running) => running,
             },
             (Stage::Running(running), _) => running,
             _ => return Err(PyRuntimeError::new_err("cannot reuse already awaited acquire()")),
@@ -136,7 +137,7 @@ impl TaskCall {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        self.args.iter().try_for_each(|args| args.source.traverse(&visit))?;
+        self.borrow.iter().try_for_each(|borrow| borrow.source.traverse(&visit))?;
         self.loan.traverse(&visit)?;
         self.stage.with(|stage| match stage {
             Stage::Running(running) => running.traverse(&visit),

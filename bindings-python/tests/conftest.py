@@ -1,19 +1,19 @@
 from contextlib import suppress
 
 import pytest
-from faces import Tasks, Threads
+from apis import Tasks, Threads
 from fakes import Factory
 
 import millpond
 
 
 @pytest.fixture(params=[Threads, Tasks], ids=["Pool", "AsyncPool"])
-def face(request):
-    face = request.param()
-    yield face
+def api(request):
+    api = request.param()
+    yield api
     with suppress(millpond.ConfigError):
-        face.call(face.singleton.close, timeout=0)
-    face.stop()
+        api.call(api.singleton.close, timeout=0)
+    api.stop()
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 
 import pytest
-from faces import PATIENCE, eventually
+from apis import PATIENCE, eventually
 
 import millpond
 
@@ -50,8 +50,8 @@ def keywords(pairs):
 
 
 class ScriptedFactory:
-    def __init__(self, face):
-        self.face, self.lock = face, threading.Lock()
+    def __init__(self, api):
+        self.api, self.lock = api, threading.Lock()
         self.scripts = {"create": ["ok"], "destroy": ["ok"]}
         self.counts, self.lifts = Counter(), 0
         self.held, self.destroyed, self.violations = set(), set(), []
@@ -69,7 +69,7 @@ class ScriptedFactory:
             }.get(behaviour)
             if is_ready is None:
                 return self.end(name, behaviour, resource)
-            return self.face.after(is_ready, lambda: self.end(name, behaviour, resource))
+            return self.api.after(is_ready, lambda: self.end(name, behaviour, resource))
 
         return run
 
@@ -112,8 +112,8 @@ class ScriptedFactory:
 
 
 class Runner:
-    def __init__(self, face):
-        self.face, self.factory = face, ScriptedFactory(face)
+    def __init__(self, api):
+        self.api, self.factory = api, ScriptedFactory(api)
         self.calls, self.leases, self.numbers = {}, {}, {}
 
     def play(self, step):
@@ -128,10 +128,10 @@ class Runner:
 
     def do_pool(self, **options):
         hooks = {name: self.factory.hook(name) for name in self.factory.scripts}
-        self.pool = self.face.Pool(**hooks, on_event=self.factory.on_event, **keywords(options))
+        self.pool = self.api.Pool(**hooks, on_event=self.factory.on_event, **keywords(options))
 
     def do_start(self, caller, **options):
-        self.calls[caller] = self.face.start(self.pool.acquire, **keywords(options))
+        self.calls[caller] = self.api.start(self.pool.acquire, **keywords(options))
 
     def keep(self, caller, lease, **expected):
         self.leases[caller], self.numbers[caller] = lease, lease.resource
@@ -141,7 +141,7 @@ class Runner:
         self.keep(caller, self.calls.pop(caller).result(PATIENCE), **expected)
 
     def do_acquire(self, caller, resource=None, above=0, **options):
-        lease = self.face.call(self.pool.acquire, **keywords(options))
+        lease = self.api.call(self.pool.acquire, **keywords(options))
         self.keep(caller, lease, resource=resource, above=above)
 
     def expect_failure(self, call, kind, says="", cause=None):
@@ -154,7 +154,7 @@ class Runner:
         self.expect_failure(self.calls.pop(caller), kind, **expected)
 
     def do_try(self, caller, resource):
-        lease = self.face.call(self.pool.try_acquire)
+        lease = self.api.call(self.pool.try_acquire)
         assert (lease is None) == (resource == "none")
         if lease is not None:
             self.keep(caller, lease, resource=resource)
@@ -164,16 +164,16 @@ class Runner:
         return self.leases[caller]
 
     def do_release(self, caller):
-        self.face.call(self.let_go(caller).release)
+        self.api.call(self.let_go(caller).release)
 
     def do_discard(self, caller):
-        self.face.call(self.let_go(caller).discard)
+        self.api.call(self.let_go(caller).discard)
 
     def do_start_release(self, caller):
-        self.face.start(self.let_go(caller).release)
+        self.api.start(self.let_go(caller).release)
 
     def do_scope(self, ending, resource):
-        error = {"clean": None, "error": LookupError, "interrupted": self.face.Interruption}[ending]
+        error = {"clean": None, "error": LookupError, "interrupted": self.api.Interruption}[ending]
 
         def body(number):
             self.factory.hold(number, resource)
@@ -182,26 +182,26 @@ class Runner:
                 raise error
 
         if error is None:
-            self.face.scope(self.pool, body)
+            self.api.scope(self.pool, body)
         else:
             with pytest.raises(error):
-                self.face.scope(self.pool, body)
+                self.api.scope(self.pool, body)
 
     def do_open(self, kind, **expected):
-        call = self.face.start(self.pool.open)
+        call = self.api.start(self.pool.open)
         if kind == "ok":
             call.result(PATIENCE)
         else:
             self.expect_failure(call, kind, **expected)
 
     def do_resize(self, size):
-        self.face.call(self.pool.resize, int(size))
+        self.api.call(self.pool.resize, int(size))
 
     def do_retire_all(self):
-        self.face.call(self.pool.retire_all)
+        self.api.call(self.pool.retire_all)
 
     def do_start_close(self, caller, **options):
-        self.calls[caller] = self.face.start(self.pool.close, **keywords(options))
+        self.calls[caller] = self.api.start(self.pool.close, **keywords(options))
 
     def do_closed(self, caller, outstanding):
         assert self.calls.pop(caller).result(PATIENCE).outstanding == int(outstanding)
@@ -237,7 +237,7 @@ class Runner:
         leases = []
 
         def attempt():
-            call = self.face.start(self.pool.acquire)
+            call = self.api.start(self.pool.acquire)
             if not isinstance(call.exception(PATIENCE), millpond.UnavailableError):
                 leases.append(call.result())
             return leases
@@ -257,6 +257,6 @@ class Runner:
             for caller in range(self.pool.stats().max_size):
                 self.keep(caller, self.acquire_once_available())
             self.release_all()
-        assert self.face.call(self.pool.close, timeout=PATIENCE).outstanding == 0
+        assert self.api.call(self.pool.close, timeout=PATIENCE).outstanding == 0
         self.do_check("live=0")
         assert self.factory.violations == []

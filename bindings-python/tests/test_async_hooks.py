@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 
 import pytest
-from faces import PATIENCE, until
+from apis import PATIENCE, until
 
 import millpond
 from millpond import AsyncPool

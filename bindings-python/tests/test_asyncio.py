@@ -5,7 +5,7 @@ import threading
 from contextlib import closing
 
 import pytest
-from faces import PATIENCE, Tasks, eventually, in_thread, until
+from apis import PATIENCE, Tasks, eventually, in_thread, until
 from fakes import run_program
 
 import millpond
@@ -368,5 +368,23 @@ def test_a_child_forked_from_a_task_has_a_pool_of_its_own():
             await use()
 
         asyncio.run(main())
+    """)
+    assert said.split() == ["True", "True"]
+
+
+def test_a_child_forked_between_loops_can_use_the_pool():
+    said = run_program("""
+        import asyncio, os, millpond
+
+        async def use():
+            async with pool.borrow() as pid:
+                print(pid == os.getpid(), flush=True)
+
+        pool = millpond.AsyncPool(os.getpid, None)
+        asyncio.run(use())
+        if os.fork() == 0:
+            asyncio.run(use())
+            os._exit(0)
+        assert os.wait()[1] == 0
     """)
     assert said.split() == ["True", "True"]

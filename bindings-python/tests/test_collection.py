@@ -3,7 +3,7 @@ import threading
 import weakref
 
 import pytest
-from faces import eventually
+from apis import eventually
 from fakes import here, run_program
 
 import millpond
@@ -12,7 +12,7 @@ import millpond
 @pytest.mark.parametrize(
     "hook", ["create", "destroy", "validate", "reset", "is_broken", "on_event"]
 )
-def test_a_dropped_lease_is_reported_once_and_frees_its_slot(face, factory, hook):
+def test_a_dropped_lease_is_reported_once_and_frees_its_slot(api, factory, hook):
     cycles, lock = [], threading.Lock()
 
     def collecting(*args):
@@ -27,45 +27,45 @@ def test_a_dropped_lease_is_reported_once_and_frees_its_slot(face, factory, hook
             factory.note(event)
 
     hooks = {**factory.hooks, "on_event": listen, hook: collecting}
-    pool = face.Pool(**hooks, max_size=2, validate_after=0)
-    cycle, site = [face.call(lambda: pool.acquire())], here()
+    pool = api.Pool(**hooks, max_size=2, validate_after=0)
+    cycle, site = [api.call(lambda: pool.acquire())], here()
     cycle.append(cycle)
     cycles.append(cycle)
     del cycle
-    face.scope(pool)
-    face.call(face.call(pool.acquire).discard)
+    api.scope(pool)
+    api.call(api.call(pool.acquire).discard)
     eventually(lambda: gc.collect() >= 0 and factory.told("leak"))
-    for lease in [face.call(pool.acquire) for _ in range(2)]:
-        face.call(lease.release)
-    assert face.call(pool.close).outstanding == 0
+    for lease in [api.call(pool.acquire) for _ in range(2)]:
+        api.call(lease.release)
+    assert api.call(pool.close).outstanding == 0
     assert [event.holder.site for event in factory.told("leak")] == [site]
     assert 1 not in factory.destroyed
 
 
-def test_a_dropped_lease_serves_a_waiter(face, factory):
-    pool = face.Pool(**factory.hooks, max_size=1)
-    lease, waiter = face.call(pool.acquire), face.start(pool.acquire)
+def test_a_dropped_lease_serves_a_waiter(api, factory):
+    pool = api.Pool(**factory.hooks, max_size=1)
+    lease, waiter = api.call(pool.acquire), api.start(pool.acquire)
     eventually(lambda: pool.stats().waiting == 1)
     del lease
     eventually(lambda: gc.collect() >= 0 and waiter.done())
     assert waiter.result().resource.number == 2
-    face.call(waiter.result().release)
+    api.call(waiter.result().release)
 
 
-def test_a_failed_creates_traceback_does_not_keep_its_pool(face):
+def test_a_failed_creates_traceback_does_not_keep_its_pool(api):
     class Service:
         def create(self):
             raise OSError
 
     service = Service()
-    service.pool = face.Pool(service.create, None, breaker_threshold=1, on_event=id, min_size=1)
-    assert isinstance(face.start(service.pool.open).exception(), millpond.UnavailableError)
+    service.pool = api.Pool(service.create, None, breaker_threshold=1, on_event=id, min_size=1)
+    assert isinstance(api.start(service.pool.open).exception(), millpond.UnavailableError)
     gone = weakref.ref(service)
     del service
     eventually(lambda: gc.collect() >= 0 and gone() is None)
 
 
-def test_old_errors_are_not_kept(face):
+def test_old_errors_are_not_kept(api):
     class Failure(Exception):
         pass
 
@@ -76,9 +76,9 @@ def test_old_errors_are_not_kept(face):
         errors.add(error)
         raise error
 
-    pool = face.Pool(object, None, reset=reset, on_event=id)
+    pool = api.Pool(object, None, reset=reset, on_event=id)
     for _ in range(50):
-        face.scope(pool)
+        api.scope(pool)
     eventually(lambda: gc.collect() >= 0 and len(errors) <= 1)
 
 
@@ -146,13 +146,13 @@ def test_an_empty_pool_holds_no_thread():
     """)
 
 
-def test_a_pool_whose_hooks_are_its_own_methods_is_freed(face):
-    class Own(face.Pool):
+def test_a_pool_whose_hooks_are_its_own_methods_is_freed(api):
+    class Own(api.Pool):
         def __init__(self):
             super().__init__(object, None, reset=self.check, is_broken=self.check)
 
         def check(self, _):
             pass
 
-    face.scope(Own())
+    api.scope(Own())
     eventually(lambda: gc.collect() >= 0 and not any(type(it) is Own for it in gc.get_objects()))

@@ -4,7 +4,7 @@ import pickle
 from contextlib import contextmanager
 
 import pytest
-from faces import eventually, in_thread
+from apis import eventually, in_thread
 from fakes import here, raiser
 
 import millpond
@@ -52,16 +52,16 @@ def test_each_loan_has_its_own_site():
             assert pool.snapshot()[0].holder.site.startswith(__file__)
 
 
-def test_stats_and_snapshots_name_their_fields_rightly(face, factory):
-    pool = face.Pool(**factory.hooks, max_size=7, max_idle=6)
-    leases = [face.call(pool.acquire) for _ in range(6)]
+def test_stats_and_snapshots_name_their_fields_rightly(api, factory):
+    pool = api.Pool(**factory.hooks, max_size=7, max_idle=6)
+    leases = [api.call(pool.acquire) for _ in range(6)]
     for lease in leases[:2]:
-        face.call(lease.release)
-    face.call(leases[2].discard)
+        api.call(lease.release)
+    api.call(leases[2].discard)
     eventually(lambda: pool.stats().destroyed == 1)
     for _ in range(3):
-        face.scope(pool)
-    face.call(pool.resize, min_size=4)
+        api.scope(pool)
+    api.call(pool.resize, min_size=4)
     stats = pool.stats()
     assert stats.wait_time > 0 and stats.create_time > 0
     assert stats._replace(wait_time=0, create_time=0) == millpond.Stats(
@@ -82,20 +82,20 @@ def test_stats_and_snapshots_name_their_fields_rightly(face, factory):
         (2, "idle", 4, False),
         (4, "in_use", 1, True),
     ]
-    report = face.call(pool.close, timeout=0.05)
+    report = api.call(pool.close, timeout=0.05)
     assert [row.id for row in report.resources if row.state == "in_use"] == [4, 5, 6]
     assert pickle.loads(pickle.dumps((stats, report))) == (stats, report)
     for lease in leases:
-        face.call(lease.release)
+        api.call(lease.release)
 
 
-def test_events_carry_their_details(face, factory):
+def test_events_carry_their_details(api, factory):
     error = OSError("no\nway")
-    pool = face.Pool(**factory.hooks, name="db", reset=raiser(error), warn_leak_after=0.01)
-    lease, site = face.call(lambda: (pool.acquire(), here())[0]), here()
+    pool = api.Pool(**factory.hooks, name="db", reset=raiser(error), warn_leak_after=0.01)
+    lease, site = api.call(lambda: (pool.acquire(), here())[0]), here()
     eventually(lambda: factory.told("leak"))
-    face.call(lease.release)
-    face.call(pool.close)
+    api.call(lease.release)
+    api.call(pool.close)
     (create,), (leak,), (failure,), (destroy,) = map(
         factory.told, ["create", "leak", "hook_failure", "destroy"]
     )
@@ -106,19 +106,19 @@ def test_events_carry_their_details(face, factory):
     assert destroy.reason == "reset_failed"
 
 
-def test_without_a_listener_failures_are_logged_as_plain_text(face, caplog):
-    pool = face.Pool(object, None, name="100%s\n", reset=raiser(OSError("%d")))
-    face.scope(pool)
-    face.call(pool.close)
+def test_without_a_listener_failures_are_logged_as_plain_text(api, caplog):
+    pool = api.Pool(object, None, name="100%s\n", reset=raiser(OSError("%d")))
+    api.scope(pool)
+    api.call(pool.close)
     assert caplog.record_tuples == [
         ("millpond", logging.WARNING, 'pool "100%s\\n": reset failed: OSError: %d')
     ]
 
 
-def test_an_exception_that_cannot_be_printed_is_still_the_cause(face, factory):
+def test_an_exception_that_cannot_be_printed_is_still_the_cause(api, factory):
     class Unprintable(Exception):
         __str__ = raiser(LookupError())
 
-    pool = face.Pool(**{**factory.hooks, "create": raiser(Unprintable())}, breaker_threshold=1)
+    pool = api.Pool(**{**factory.hooks, "create": raiser(Unprintable())}, breaker_threshold=1)
     with pytest.raises(millpond.UnavailableError, match="Unprintable"):
-        face.call(pool.open)
+        api.call(pool.open)

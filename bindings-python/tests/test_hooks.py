@@ -6,35 +6,33 @@ import threading
 from functools import partial
 
 import pytest
-from faces import PATIENCE, eventually, in_thread
+from apis import PATIENCE, eventually, in_thread
 from fakes import raiser
 
 import millpond
 
 
 @pytest.mark.parametrize(("options", "rows"), [({}, ["B"]), ({"reset": None}, ["A", "B"])])
-def test_unfinished_writes_are_rolled_back_by_default(face, options, rows):
+def test_unfinished_writes_are_rolled_back_by_default(api, options, rows):
     connect = partial(sqlite3.connect, ":memory:", check_same_thread=False)
-    pool = face.Pool(connect, sqlite3.Connection.close, max_size=1, **options)
-    face.scope(pool, lambda conn: conn.execute("create table t (who)"))
-    face.scope(pool, lambda conn: conn.execute("insert into t values ('A')"))
-    face.scope(pool, lambda conn: (conn.execute("insert into t values ('B')"), conn.commit()))
-    assert (
-        face.scope(pool, lambda conn: [who for (who,) in conn.execute("select * from t")]) == rows
-    )
-    face.call(pool.close)
+    pool = api.Pool(connect, sqlite3.Connection.close, max_size=1, **options)
+    api.scope(pool, lambda conn: conn.execute("create table t (who)"))
+    api.scope(pool, lambda conn: conn.execute("insert into t values ('A')"))
+    api.scope(pool, lambda conn: (conn.execute("insert into t values ('B')"), conn.commit()))
+    assert api.scope(pool, lambda conn: [who for (who,) in conn.execute("select * from t")]) == rows
+    api.call(pool.close)
 
 
-def test_the_default_reset_is_decided_for_each_resource(face):
+def test_the_default_reset_is_decided_for_each_resource(api):
     class Transactional:
         def rollback(self):
             pass
 
     kinds = iter([object, Transactional])
-    pool = face.Pool(lambda: next(kinds)(), None, max_size=1)
+    pool = api.Pool(lambda: next(kinds)(), None, max_size=1)
     for _ in range(3):
         with pytest.raises(KeyError):
-            face.scope(pool, raiser(KeyError()))
+            api.scope(pool, raiser(KeyError()))
     assert (pool.stats().created, pool.stats().idle) == (2, 1)
 
 
@@ -56,11 +54,11 @@ def caused_by(cause):
         (BaseException(), False),
     ],
 )
-def test_an_interrupted_body_discards_its_resource(face, factory, error, is_kept):
-    pool = face.Pool(**factory.hooks, reset=lambda _: None)
+def test_an_interrupted_body_discards_its_resource(api, factory, error, is_kept):
+    pool = api.Pool(**factory.hooks, reset=lambda _: None)
     with pytest.raises(type(error)):
-        face.scope(pool, raiser(error))
-    assert face.scope(pool).number == (1 if is_kept else 2)
+        api.scope(pool, raiser(error))
+    assert api.scope(pool).number == (1 if is_kept else 2)
 
 
 @pytest.mark.parametrize(
@@ -75,31 +73,31 @@ def test_an_interrupted_body_discards_its_resource(face, factory, error, is_kept
         ("validate", 0, False),
     ],
 )
-def test_what_a_hook_answers(face, factory, hook, answer, is_kept):
+def test_what_a_hook_answers(api, factory, hook, answer, is_kept):
     answers = {hook: lambda resource: answer if resource.number == 1 and used else None}
     used = False
-    pool = face.Pool(**factory.hooks, **answers, validate_after=0)
-    lease = face.call(pool.acquire)
+    pool = api.Pool(**factory.hooks, **answers, validate_after=0)
+    lease = api.call(pool.acquire)
     used = True
-    face.call(lease.release)
-    assert face.scope(pool).number == (1 if is_kept else 2)
+    api.call(lease.release)
+    assert api.scope(pool).number == (1 if is_kept else 2)
 
 
 @pytest.mark.parametrize("resource", [None, False, (), (1, 2), ValueError("x"), StopIteration(1)])
-def test_any_object_can_be_a_resource(face, resource):
-    pool = face.Pool(lambda: resource, None)
-    assert face.scope(pool, lambda it: [it])[0] is resource
-    leases = [face.call(pool.acquire) for _ in range(2)]
+def test_any_object_can_be_a_resource(api, resource):
+    pool = api.Pool(lambda: resource, None)
+    assert api.scope(pool, lambda it: [it])[0] is resource
+    leases = [api.call(pool.acquire) for _ in range(2)]
     assert [lease.resource is resource for lease in leases] == [True, True]
     for lease in leases:
-        face.call(lease.release)
+        api.call(lease.release)
 
 
 @pytest.mark.parametrize("error", [SystemExit(1), asyncio.CancelledError(), StopIteration()])
-def test_whatever_create_raises_is_the_cause(face, factory, error):
-    pool = face.Pool(**{**factory.hooks, "create": raiser(error)}, breaker_threshold=1)
+def test_whatever_create_raises_is_the_cause(api, factory, error):
+    pool = api.Pool(**{**factory.hooks, "create": raiser(error)}, breaker_threshold=1)
     with pytest.raises(millpond.UnavailableError) as caught:
-        face.call(pool.acquire)
+        api.call(pool.acquire)
     assert caught.value.__cause__ is error
 
 
@@ -128,11 +126,11 @@ def test_an_awaitable_from_a_threaded_reset_retires_the_resource(factory):
     assert factory.told("destroy")[0].reason == "reset_failed"
 
 
-def test_an_awaitable_from_is_broken_is_a_config_error(face, factory):
-    pool = face.Pool(**factory.hooks, is_broken=lambda _: coroutine_hook())
+def test_an_awaitable_from_is_broken_is_a_config_error(api, factory):
+    pool = api.Pool(**factory.hooks, is_broken=lambda _: coroutine_hook())
     with pytest.raises(millpond.ConfigError, match="is_broken"):
-        face.call(pool.acquire)
-    assert face.call(pool.close).outstanding == 0
+        api.call(pool.acquire)
+    assert api.call(pool.close).outstanding == 0
 
 
 @pytest.mark.parametrize("hook", ["reset", "is_broken"])
@@ -155,7 +153,7 @@ def test_abort_unblocks_a_hung_hook(factory):
     assert aborted == factory.destroyed == [1]
 
 
-def test_every_hook_may_call_the_pool(face, factory, caplog):
+def test_every_hook_may_call_the_pool(api, factory, caplog):
     called = set()
 
     def calling(name, hook):
@@ -168,17 +166,17 @@ def test_every_hook_may_call_the_pool(face, factory, caplog):
 
     hooks = {**factory.hooks, "on_event": raiser(LookupError("listener"))}
     hooks |= dict.fromkeys(["validate", "reset", "is_broken"], lambda _: None)
-    pool = face.Pool(**{name: calling(name, it) for name, it in hooks.items()}, validate_after=0)
-    assert [face.scope(pool).number for _ in range(3)] == [1, 1, 1]
-    face.call(face.call(pool.acquire).discard)
+    pool = api.Pool(**{name: calling(name, it) for name, it in hooks.items()}, validate_after=0)
+    assert [api.scope(pool).number for _ in range(3)] == [1, 1, 1]
+    api.call(api.call(pool.acquire).discard)
     eventually(lambda: called == set(hooks) and factory.destroyed)
-    assert face.call(pool.close).outstanding == 0
+    assert api.call(pool.close).outstanding == 0
     assert "on_event failed" in caplog.text
 
 
-def test_a_hook_that_closes_its_pool_does_not_wait_for_itself(face):
-    pool = face.Pool(object, lambda _: pool.close(timeout=None), hook_timeout=None)
-    face.call(face.call(pool.acquire).discard)
+def test_a_hook_that_closes_its_pool_does_not_wait_for_itself(api):
+    pool = api.Pool(object, lambda _: pool.close(timeout=None), hook_timeout=None)
+    api.call(api.call(pool.acquire).discard)
     eventually(lambda: pool.closed and pool.stats().destroyed == 1)
 
 
@@ -191,12 +189,12 @@ def test_a_hook_on_the_borrowers_thread_does_not_wait_for_itself_either(hook):
 
 
 @pytest.mark.parametrize("hook", ["reset", "is_broken"])
-def test_an_error_from_a_borrowers_hook_keeps_its_traceback(face, factory, hook):
+def test_an_error_from_a_borrowers_hook_keeps_its_traceback(api, factory, hook):
     def fail(resource):
         if resource.number == 1:
             raise LookupError
 
-    face.scope(face.Pool(**factory.hooks, **{hook: fail}))
+    api.scope(api.Pool(**factory.hooks, **{hook: fail}))
     eventually(lambda: factory.told("hook_failure"))
     assert factory.told("hook_failure")[0].error.__traceback__.tb_frame.f_code is fail.__code__
 
@@ -221,9 +219,9 @@ def test_a_hook_that_closes_another_pool_waits_for_it(factory):
     assert (reports[0].outstanding, factory.destroyed) == (0, [1])
 
 
-def test_the_pools_own_jobs_see_no_callers_context(face):
+def test_the_pools_own_jobs_see_no_callers_context(api):
     request = contextvars.ContextVar("request", default="none")
-    pool = face.Pool(request.get, None)
-    lease = face.call(lambda: (request.set("mine"), pool.acquire())[1])
+    pool = api.Pool(request.get, None)
+    lease = api.call(lambda: (request.set("mine"), pool.acquire())[1])
     assert lease.resource == "none"
-    face.call(lease.release)
+    api.call(lease.release)

@@ -8,20 +8,20 @@ from functools import partial
 from types import SimpleNamespace
 
 import pytest
-from faces import eventually
+from apis import eventually
 
 import millpond
 from millpond import StaleLeaseError
 
 
-def test_a_released_lease_and_its_proxy_refuse_all_use(face):
-    pool = face.Pool(io.StringIO, None, max_size=1)
-    lease = face.call(pool.acquire)
+def test_a_released_lease_and_its_proxy_refuse_all_use(api):
+    pool = api.Pool(io.StringIO, None, max_size=1)
+    lease = api.call(pool.acquire)
     proxy = lease.proxy()
     write = proxy.write
     assert (write("a"), proxy.getvalue()) == (1, "a")
-    face.call(proxy.close)
-    next_holder = face.call(pool.acquire)
+    api.call(proxy.close)
+    next_holder = api.call(pool.acquire)
     for use in (
         lambda: lease.resource,
         lease.proxy,
@@ -32,9 +32,9 @@ def test_a_released_lease_and_its_proxy_refuse_all_use(face):
     ):
         with pytest.raises(StaleLeaseError):
             use()
-    face.call(proxy.close)
+    api.call(proxy.close)
     assert (next_holder.resource.getvalue(), pool.stats().in_use) == ("a", 1)
-    face.call(next_holder.release)
+    api.call(next_holder.release)
 
 
 def test_a_proxy_has_the_special_methods_of_its_resource():
@@ -102,24 +102,24 @@ def test_a_with_block_that_closes_the_resource_some_other_way_discards_it():
 @pytest.mark.parametrize(
     ("error", "idle"), [(KeyboardInterrupt, 0), (TimeoutError, 0), (KeyError, 1)]
 )
-def test_an_interrupted_with_block_on_a_proxy_discards(face, error, idle):
+def test_an_interrupted_with_block_on_a_proxy_discards(api, error, idle):
     def use(proxy):
         with pytest.raises(error), proxy:
             raise error
 
-    pool = face.Pool(Closable, None)
-    face.call(use, face.call(pool.acquire).proxy())
+    pool = api.Pool(Closable, None)
+    api.call(use, api.call(pool.acquire).proxy())
     assert (pool.stats().idle, pool.stats().in_use) == (idle, 0)
 
 
-def test_a_with_block_on_a_closed_proxy_swallows_no_error(face):
+def test_a_with_block_on_a_closed_proxy_swallows_no_error(api):
     def use(proxy):
         with pytest.raises(KeyError), proxy:
             proxy.close()
             raise KeyError
 
-    pool = face.Pool(Closable, None)
-    face.call(use, face.call(pool.acquire).proxy())
+    pool = api.Pool(Closable, None)
+    api.call(use, api.call(pool.acquire).proxy())
 
 
 def test_an_async_with_block_on_a_resource_that_has_closed_discards_it():
@@ -192,15 +192,15 @@ def test_a_lease_outlives_its_pool(factory):
     eventually(lambda: factory.destroyed == [1])
 
 
-def test_reprs_and_protocols(face):
-    pool = face.Pool[object](object, None, name="db")
-    lease = face.call(pool.acquire)
+def test_reprs_and_protocols(api):
+    pool = api.Pool[object](object, None, name="db")
+    lease = api.call(pool.acquire)
     assert repr(pool).endswith("Pool 'db': 1 of 10 in use, 0 idle, 0 waiting>")
     assert '"db"' in repr(lease) and '"db"' in repr(lease.proxy())
     assert isinstance(pool, millpond.PoolProtocol)
-    assert isinstance(face.singleton, millpond.PoolProtocol)
+    assert isinstance(api.singleton, millpond.PoolProtocol)
     assert isinstance(lease, millpond.LeaseProtocol)
-    face.call(lease.release)
-    face.call(pool.close)
+    api.call(lease.release)
+    api.call(pool.close)
     assert "released" in repr(lease)
     assert "closed" in repr(pool)

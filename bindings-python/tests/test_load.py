@@ -5,64 +5,64 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from faces import PATIENCE, eventually, in_thread
+from apis import PATIENCE, eventually, in_thread
 from fakes import raiser
 
 import millpond
 
 
-def pause(face, seconds, then):
+def pause(api, seconds, then):
     ends_at = time.monotonic() + seconds
-    return face.after(lambda: time.monotonic() >= ends_at, then)
+    return api.after(lambda: time.monotonic() >= ends_at, then)
 
 
-def test_the_cap_holds_through_timeouts_and_discards(face):
+def test_the_cap_holds_through_timeouts_and_discards(api):
     live, peaks = [], []
 
     def create():
         live.append(None)
         peaks.append(len(live))
-        return pause(face, 0.05, object)
+        return pause(api, 0.05, object)
 
-    pool = face.Pool(create, lambda _: pause(face, 0.05, live.pop), max_size=5)
+    pool = api.Pool(create, lambda _: pause(api, 0.05, live.pop), max_size=5)
 
     def attempt(_):
         try:
-            face.call(face.call(pool.acquire, timeout=0.01).discard)
+            api.call(api.call(pool.acquire, timeout=0.01).discard)
         except millpond.AcquireTimeoutError:
             time.sleep(0.01)
 
     with ThreadPoolExecutor(10) as callers:
         list(callers.map(attempt, range(100)))
-    assert face.call(pool.close).outstanding == 0
+    assert api.call(pool.close).outstanding == 0
     assert (max(peaks) <= 5, live) == (True, [])
 
 
-def test_it_makes_no_more_than_its_callers_can_use(face, factory):
-    pool = face.Pool(lambda: pause(face, 0.05, factory.create), None, max_size=100)
+def test_it_makes_no_more_than_its_callers_can_use(api, factory):
+    pool = api.Pool(lambda: pause(api, 0.05, factory.create), None, max_size=100)
 
     def work(_):
         for _ in range(20):
-            lease = face.call(pool.acquire)
+            lease = api.call(pool.acquire)
             time.sleep(0.001)
-            face.call(lease.release)
+            api.call(lease.release)
 
     with ThreadPoolExecutor(8) as callers:
         list(callers.map(work, range(8)))
-    face.call(pool.close)
+    api.call(pool.close)
     assert len(factory.made) <= 8
 
 
-def test_a_trickle_from_many_threads_lets_it_shrink(face, factory):
-    pool = face.Pool(**factory.hooks, idle_timeout=0.3)
+def test_a_trickle_from_many_threads_lets_it_shrink(api, factory):
+    pool = api.Pool(**factory.hooks, idle_timeout=0.3)
     threads = [ThreadPoolExecutor(1) for _ in range(10)]
-    leases = [thread.submit(face.call, pool.acquire).result() for thread in threads]
+    leases = [thread.submit(api.call, pool.acquire).result() for thread in threads]
     for thread, lease in zip(threads, leases, strict=True):
-        thread.submit(face.call, lease.release).result()
+        thread.submit(api.call, lease.release).result()
 
     def has_shrunk():
         threads.append(threads.pop(0))
-        threads[0].submit(face.scope, pool).result()
+        threads[0].submit(api.scope, pool).result()
         time.sleep(0.025)
         return pool.stats().size <= 2
 

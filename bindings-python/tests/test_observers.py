@@ -5,7 +5,7 @@ import weakref
 from types import SimpleNamespace
 
 import pytest
-from faces import PATIENCE, eventually, in_thread
+from apis import PATIENCE, eventually, in_thread
 from fakes import raiser
 
 import millpond
@@ -25,53 +25,53 @@ class Recorder(millpond.Observer):
         self.kinds.append(event.kind)
 
 
-def test_each_loan_is_timed_once_however_it_ends(face, factory):
-    pool, seen = face.Pool(**factory.hooks), Recorder()
+def test_each_loan_is_timed_once_however_it_ends(api, factory):
+    pool, seen = api.Pool(**factory.hooks), Recorder()
     pool.observe(seen)
-    face.scope(pool, lambda _: time.sleep(0.02))
-    lease = face.call(pool.try_acquire)
-    face.call(lease.release)
-    face.call(lease.release)
-    face.call(face.call(pool.acquire).discard)
+    api.scope(pool, lambda _: time.sleep(0.02))
+    lease = api.call(pool.try_acquire)
+    api.call(lease.release)
+    api.call(lease.release)
+    api.call(api.call(pool.acquire).discard)
     with pytest.raises(KeyError):
-        face.scope(pool, raiser(KeyError()))
+        api.scope(pool, raiser(KeyError()))
     assert (len(seen.waits), len(seen.holds)) == (4, 4)
     assert 0.02 <= seen.holds[0] < PATIENCE
-    face.call(pool.close)
+    api.call(pool.close)
     assert sorted(seen.kinds) == sorted(event.kind for event in factory.events) != []
 
 
-def test_a_wait_covers_the_queue_and_a_broken_resource(face, factory):
+def test_a_wait_covers_the_queue_and_a_broken_resource(api, factory):
     broken, seen = set(), Recorder()
-    pool = face.Pool(**factory.hooks, max_size=1, is_broken=lambda it: it.number in broken)
-    held = face.call(pool.acquire)
+    pool = api.Pool(**factory.hooks, max_size=1, is_broken=lambda it: it.number in broken)
+    held = api.call(pool.acquire)
     pool.observe(seen)
-    waiter = face.start(pool.acquire)
+    waiter = api.start(pool.acquire)
     eventually(lambda: pool.stats().waiting == 1)
     time.sleep(0.02)
     broken.add(1)
-    face.call(held.release)
-    face.call(waiter.result(PATIENCE).release)
+    api.call(held.release)
+    api.call(waiter.result(PATIENCE).release)
     (waited,), (_held,) = seen.waits, seen.holds
     assert 0.02 <= waited < PATIENCE
 
 
-def test_stopping_one_observer_leaves_the_others(face):
-    pool, waits, other = face.Pool(object, None), [], Recorder()
+def test_stopping_one_observer_leaves_the_others(api):
+    pool, waits, other = api.Pool(object, None), [], Recorder()
     stop = pool.observe(SimpleNamespace(on_acquire=waits.append))
     pool.observe(other)
-    face.scope(pool)
+    api.scope(pool)
     stop()
     stop()
-    face.scope(pool)
+    api.scope(pool)
     assert (len(waits), len(other.waits)) == (1, 2)
 
 
-def test_a_failing_observer_disturbs_nobody(face, caplog):
-    pool, other = face.Pool(object, None), Recorder()
+def test_a_failing_observer_disturbs_nobody(api, caplog):
+    pool, other = api.Pool(object, None), Recorder()
     pool.observe(SimpleNamespace(on_acquire=raiser(OSError()), on_release=raiser(OSError())))
     pool.observe(other)
-    face.scope(pool)
+    api.scope(pool)
     assert (len(other.waits), len(other.holds), pool.stats().idle) == (1, 1, 1)
     assert caplog.text.count("an observer or on_event failed") == 2
 
@@ -92,17 +92,17 @@ def test_an_observer_that_closes_its_pool_does_not_wait_for_itself():
     assert reports[0].outstanding == 1
 
 
-def test_an_observer_of_the_singleton_stays_when_that_gets_another_pool(face):
-    singleton, seen = face.singleton, Recorder()
+def test_an_observer_of_the_singleton_stays_when_that_gets_another_pool(api):
+    singleton, seen = api.singleton, Recorder()
     singleton.configure(object, None)
     stop = singleton.observe(seen)
     singleton.replace(object, None)
-    face.scope(singleton)
-    face.call(singleton.close)
+    api.scope(singleton)
+    api.call(singleton.close)
     singleton.configure(object, None)
-    face.scope(singleton)
+    api.scope(singleton)
     stop()
-    face.scope(singleton)
+    api.scope(singleton)
     assert (len(seen.waits), len(seen.holds)) == (2, 2)
 
 
@@ -122,11 +122,11 @@ def test_an_observer_stays_when_an_async_pool_moves_to_the_next_loop():
     assert (len(holds), kinds) == (2, ["create", "destroy"] * 2)
 
 
-def test_an_observer_that_refers_to_its_pool_does_not_keep_it(face):
-    pool, seen = face.Pool(object, None), Recorder()
+def test_an_observer_that_refers_to_its_pool_does_not_keep_it(api):
+    pool, seen = api.Pool(object, None), Recorder()
     seen.pool = pool
     pool.observe(seen)
-    face.scope(pool)
+    api.scope(pool)
     gone = weakref.ref(pool)
     del pool, seen
     eventually(lambda: gc.collect() >= 0 and gone() is None)
@@ -140,6 +140,6 @@ def test_an_observer_that_refers_to_its_pool_does_not_keep_it(face):
         (SimpleNamespace(on_release=asyncio.sleep), "on_release cannot be async"),
     ],
 )
-def test_what_cannot_observe_is_refused(face, observer, says):
+def test_what_cannot_observe_is_refused(api, observer, says):
     with pytest.raises(millpond.ConfigError, match=says):
-        face.Pool(object, None).observe(observer)
+        api.Pool(object, None).observe(observer)

@@ -30,25 +30,25 @@ from millpond import ConfigError
         ("on_event", "log", "log"),
     ],
 )
-def test_a_bad_option_is_named_with_its_value(face, factory, option, value, shown):
+def test_a_bad_option_is_named_with_its_value(api, factory, option, value, shown):
     with pytest.raises(ConfigError, match=f"^{option} .*{re.escape(shown)}"):
-        face.Pool(**{**factory.hooks, option: value})
+        api.Pool(**{**factory.hooks, option: value})
     assert factory.made == []
 
 
 @pytest.mark.parametrize(("typo", "meant"), [("maxsize", "max_size"), ("valdate", "validate")])
-def test_a_misspelling_gets_the_nearest_name(face, typo, meant):
+def test_a_misspelling_gets_the_nearest_name(api, typo, meant):
     with pytest.raises(ConfigError, match=f"{typo}.*did you mean {meant}"):
-        face.Pool(object, None, **{typo: 1})
+        api.Pool(object, None, **{typo: 1})
 
 
-def test_create_and_destroy_are_required(face):
+def test_create_and_destroy_are_required(api):
     with pytest.raises(ConfigError, match="create is required"):
-        face.Pool(destroy=None)
+        api.Pool(destroy=None)
     with pytest.raises(ConfigError, match="create must be"):
-        face.Pool(None, None)
+        api.Pool(None, None)
     with pytest.raises(ConfigError, match=r"destroy is required.*None"):
-        face.Pool(object)
+        api.Pool(object)
 
 
 def test_the_typed_options_are_the_engines():
@@ -58,25 +58,25 @@ def test_the_typed_options_are_the_engines():
 
 
 @pytest.mark.parametrize("timeout", [None, 5, 5.0, timedelta(seconds=5), float("inf"), 1e12, ...])
-def test_every_spelling_of_a_timeout_works(face, timeout):
-    pool = face.Pool(object, None)
-    face.call(face.call(pool.acquire, timeout).release)
-    face.scope(pool, timeout=timeout, priority=-3)
-    face.call(pool.open, timeout)
-    assert face.call(pool.close, timeout=timeout).outstanding == 0
+def test_every_spelling_of_a_timeout_works(api, timeout):
+    pool = api.Pool(object, None)
+    api.call(api.call(pool.acquire, timeout).release)
+    api.scope(pool, timeout=timeout, priority=-3)
+    api.call(pool.open, timeout)
+    assert api.call(pool.close, timeout=timeout).outstanding == 0
 
 
 @pytest.mark.parametrize("bad", [-1, "1", True, float("nan")])
-def test_a_bad_argument_changes_nothing(face, bad):
-    pool = face.Pool(object, None)
-    face.scope(pool)
+def test_a_bad_argument_changes_nothing(api, bad):
+    pool = api.Pool(object, None)
+    api.scope(pool)
     for method in (pool.acquire, pool.borrow, pool.open, pool.close):
         with pytest.raises(ConfigError, match=r"^timeout must be"):
-            face.call(method, timeout=bad)
+            api.call(method, timeout=bad)
     with pytest.raises(ConfigError, match=r"^max_size must be"):
-        face.call(pool.resize, bad)
+        api.call(pool.resize, bad)
     with pytest.raises(ConfigError, match=r"^priority must be"):
-        face.call(pool.acquire, priority=0.5)
+        api.call(pool.acquire, priority=0.5)
     assert (pool.closed, pool.stats().idle, pool.stats().acquired) == (False, 1, 1)
 
 

@@ -9,8 +9,8 @@ assert SCENARIOS
 
 
 @pytest.mark.parametrize("title", SCENARIOS)
-def test_scenario(face, title):
-    runner = Runner(face)
+def test_scenario(api, title):
+    runner = Runner(api)
     try:
         for step in SCENARIOS[title]:
             print(step)

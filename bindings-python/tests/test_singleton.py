@@ -1,7 +1,7 @@
 import threading
 
 import pytest
-from faces import PATIENCE, eventually, in_thread
+from apis import PATIENCE, eventually, in_thread
 from fakes import Factory, run_program
 
 import millpond
@@ -25,57 +25,57 @@ def test_unconfigured_use_says_what_to_do():
     assert said.count("call configure()") == 14
 
 
-def test_one_of_many_racing_threads_configures_it(face):
+def test_one_of_many_racing_threads_configures_it(api):
     barrier = threading.Barrier(16)
 
     def race(index):
         barrier.wait()
-        face.singleton.configure(create=lambda: index, destroy=None)
+        api.singleton.configure(create=lambda: index, destroy=None)
 
     errors = [call.exception(PATIENCE) for call in [in_thread(race, it) for it in range(16)]]
     assert sum(isinstance(error, millpond.ConfigError) for error in errors) == 15
-    assert face.scope(face.singleton) == errors.index(None)
+    assert api.scope(api.singleton) == errors.index(None)
 
 
-def test_it_has_every_method_and_can_be_configured_after_closing(face, factory):
-    singleton = face.singleton
+def test_it_has_every_method_and_can_be_configured_after_closing(api, factory):
+    singleton = api.singleton
     singleton.configure(**factory.hooks, min_size=2, name="db")
-    face.call(singleton.open)
-    face.call(face.call(singleton.try_acquire).release)
-    face.call(singleton.resize, 3)
+    api.call(singleton.open)
+    api.call(api.call(singleton.try_acquire).release)
+    api.call(singleton.resize, 3)
     assert (len(singleton.snapshot()), singleton.stats().max_size) == (2, 3)
     assert singleton.get_pool().name == "db"
-    face.call(singleton.retire_all)
-    assert face.scope(singleton).number > 2
-    assert face.call(singleton.close).outstanding == 0
+    api.call(singleton.retire_all)
+    assert api.scope(singleton).number > 2
+    assert api.call(singleton.close).outstanding == 0
     factory.assert_whole()
     with pytest.raises(millpond.PoolClosedError):
-        face.call(singleton.acquire)
+        api.call(singleton.acquire)
     singleton.configure(lambda: "again", None)
-    assert face.scope(singleton) == "again"
+    assert api.scope(singleton) == "again"
 
 
-def test_replace_moves_the_waiters_and_drains_the_old_pool(face, factory):
-    singleton, successor = face.singleton, Factory()
+def test_replace_moves_the_waiters_and_drains_the_old_pool(api, factory):
+    singleton, successor = api.singleton, Factory()
     singleton.replace(**factory.hooks, max_size=1)
-    held, waiter = face.call(singleton.acquire), face.start(singleton.acquire)
+    held, waiter = api.call(singleton.acquire), api.start(singleton.acquire)
     eventually(lambda: singleton.stats().waiting == 1)
     with pytest.raises(millpond.ConfigError):
         singleton.replace(**successor.hooks, max_size=0)
     assert singleton.stats().waiting == 1
 
     old = singleton.replace(**successor.hooks)
-    face.call(waiter.result(PATIENCE).release)
+    api.call(waiter.result(PATIENCE).release)
     assert (successor.made, factory.destroyed, old.closed) == ([1], [], True)
-    face.call(held.release)
-    assert face.call(old.close).outstanding == 0
+    api.call(held.release)
+    assert api.call(old.close).outstanding == 0
     factory.assert_whole()
 
 
-def test_replace_moves_a_waiting_open(face, factory):
-    singleton, is_over = face.singleton, threading.Event()
-    singleton.replace(lambda: face.after(is_over.is_set, object), None)
-    opening = face.start(singleton.open)
+def test_replace_moves_a_waiting_open(api, factory):
+    singleton, is_over = api.singleton, threading.Event()
+    singleton.replace(lambda: api.after(is_over.is_set, object), None)
+    opening = api.start(singleton.open)
     eventually(lambda: singleton.stats().creating == 1)
     singleton.replace(**factory.hooks, min_size=2)
     opening.result(PATIENCE)
@@ -83,11 +83,11 @@ def test_replace_moves_a_waiting_open(face, factory):
     is_over.set()
 
 
-def test_a_moved_open_keeps_its_deadline(face):
-    singleton, is_over = face.singleton, threading.Event()
-    hung = {"create": lambda: face.after(is_over.is_set, object), "destroy": None}
+def test_a_moved_open_keeps_its_deadline(api):
+    singleton, is_over = api.singleton, threading.Event()
+    hung = {"create": lambda: api.after(is_over.is_set, object), "destroy": None}
     singleton.replace(**hung, acquire_timeout=0.5)
-    opening = face.start(singleton.open)
+    opening = api.start(singleton.open)
     eventually(lambda: singleton.stats().creating == 1)
     singleton.replace(**hung, acquire_timeout=None, name="new")
     assert isinstance(opening.exception(PATIENCE), millpond.AcquireTimeoutError)

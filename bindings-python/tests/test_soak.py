@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import suppress
 
-from faces import PATIENCE, eventually, in_thread
+from apis import PATIENCE, eventually, in_thread
 
 import millpond
 
@@ -22,9 +22,9 @@ class Resource:
 
 
 class Soak:
-    def __init__(self, face):
-        self.face, self.is_calm, self.live, self.violations = face, False, set(), set()
-        self.pool = face.Pool(
+    def __init__(self, api):
+        self.api, self.is_calm, self.live, self.violations = api, False, set(), set()
+        self.pool = api.Pool(
             create=lambda: self.misbehave(self.create),
             destroy=self.destroy,
             validate=lambda _: self.misbehave(lambda: True),
@@ -49,7 +49,7 @@ class Soak:
         if luck < 0.02:
             raise OSError("scripted")
         ends_at = time.monotonic() + (0.08 if luck < 0.022 else 0.002 if luck < 0.05 else 0)
-        return self.face.after(lambda: time.monotonic() >= ends_at, then)
+        return self.api.after(lambda: time.monotonic() >= ends_at, then)
 
     def create(self):
         self.live.add(resource := Resource())
@@ -70,31 +70,31 @@ class Soak:
     def scope(self, resource):
         self.use(resource)
         if random.random() < 0.05:
-            raise random.choice([LookupError, self.face.Interruption])
+            raise random.choice([LookupError, self.api.Interruption])
 
     def borrow(self):
-        face, luck, timeout = self.face, random.random(), random.choice([0, 0.002, 0.1])
+        api, luck, timeout = self.api, random.random(), random.choice([0, 0.002, 0.1])
         if luck < 0.5:
-            face.scope(self.pool, self.scope, timeout=timeout, priority=random.randrange(2))
-        elif luck < 0.6 and face.Pool is millpond.AsyncPool:
-            face.call(self.cancel_a_caller)
-        elif lease := face.call(self.pool.try_acquire if luck < 0.7 else self.pool.acquire):
+            api.scope(self.pool, self.scope, timeout=timeout, priority=random.randrange(2))
+        elif luck < 0.6 and api.Pool is millpond.AsyncPool:
+            api.call(self.cancel_a_caller)
+        elif lease := api.call(self.pool.try_acquire if luck < 0.7 else self.pool.acquire):
             self.use(lease.resource)
-            face.call(lease.discard if random.random() < 0.03 else lease.release)
-            face.call(lease.release)
+            api.call(lease.discard if random.random() < 0.03 else lease.release)
+            api.call(lease.release)
 
     def cancel_a_caller(self):
         async def caller():
             async with self.pool.borrow():
                 pass
 
-        loop = self.face.loop
+        loop = self.api.loop
         loop.call_later(random.random() / 1000, loop.create_task(caller()).cancel)
 
     def operate(self):
-        self.face.call(self.pool.resize, random.randint(1, LARGEST))
+        self.api.call(self.pool.resize, random.randint(1, LARGEST))
         if random.random() < 0.2:
-            self.face.call(self.pool.retire_all)
+            self.api.call(self.pool.retire_all)
         if random.random() < 0.2:
             self.fork()
         time.sleep(0.05)
@@ -102,8 +102,8 @@ class Soak:
     def fork(self):
         if (pid := os.fork()) == 0:
             try:
-                self.is_calm, self.face = True, type(self.face)()
-                is_own = self.face.scope(self.pool, timeout=PATIENCE).pid == os.getpid()
+                self.is_calm, self.api = True, type(self.api)()
+                is_own = self.api.scope(self.pool, timeout=PATIENCE).pid == os.getpid()
                 os._exit(0 if is_own else 1)
             finally:
                 os._exit(2)
@@ -114,7 +114,7 @@ class Soak:
 
         def repeat(action):
             while time.monotonic() < ends_at:
-                with suppress(millpond.PoolError, LookupError, self.face.Interruption):
+                with suppress(millpond.PoolError, LookupError, self.api.Interruption):
                     action()
 
         ends_at = time.monotonic() + seconds
@@ -124,12 +124,12 @@ class Soak:
         return sys.getallocatedblocks()
 
 
-def test_soak(face):
-    threads, soak = threading.active_count(), Soak(face)
+def test_soak(api):
+    threads, soak = threading.active_count(), Soak(api)
     warm, later = soak.run(SECONDS / 8), soak.run(SECONDS * 3 / 8)
     soak.is_calm = True
     print(f"\n{soak.pool.stats()}\nmemory blocks: {warm}, then {later}")
-    assert face.call(soak.pool.close, PATIENCE).outstanding == 0
+    assert api.call(soak.pool.close, PATIENCE).outstanding == 0
     assert (soak.violations, soak.live, soak.pool.stats().leaks) == (set(), set(), 0)
     assert soak.pool.stats().acquired > 0
     assert later - warm < 3000

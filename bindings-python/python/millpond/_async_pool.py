@@ -133,4 +133,6 @@ class AsyncPool(AsyncSource[T], BasePool, Generic[T]):
 
 
 def _is_spent(core: Core) -> bool:
-    return isinstance(driver := core.driver, TaskDriver) and driver.has_lost_its_loop
+    """Whether the core of an open pool has outlived its loop, here or in a parent process."""
+    driver = core.driver
+    return core.closed or (isinstance(driver, TaskDriver) and driver.has_lost_its_loop)

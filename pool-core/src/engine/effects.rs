@@ -65,10 +65,10 @@ impl<W> Default for Effects<W> {
     }
 }
 
-/// The answer to [`Engine::acquire`](super::Engine::acquire).
+/// The ledger's answer to a caller who asks for a loan.
 #[derive(Debug)]
 #[must_use]
-pub enum Acquired {
+pub(super) enum Acquired {
     /// A resource was ready.
     Lent(Loan),
     /// The caller must wait for its [`Outcome`].

@@ -41,7 +41,7 @@ pub use crate::options::{Dialect, Options, Value};
 pub use crate::per_process::PerProcess;
 pub use config::Hooks;
 pub use conversation::{Conversation, News, Next};
-pub use effects::{Acquired, Created, Effects, Job, Outcome};
+pub use effects::{Created, Effects, Job, Outcome};
 pub use hook_marks::HookMark;
 pub use mailbox::{Mailbox, Pause};
 pub use request::{CloseWait, Ending, Request, Reset, Ticket, Verdict};
@@ -51,6 +51,7 @@ pub(crate) use slots::{PoolId, claim};
 
 use crate::{CloseReport, Error, ResourceInfo, Stats};
 use config::Config;
+use effects::Acquired;
 use ledger::Ledger;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
@@ -168,7 +169,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
 
     /// Lends a resource or queues the caller, whose name `waiter` gives only if it is needed.
     #[inline]
-    pub fn acquire(
+    fn acquire(
         &self,
         request: &Request,
         waiter: impl FnOnce() -> W,
@@ -179,7 +180,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
 
     /// As [`acquire`](Self::acquire) but with no lock, for a driver that has the engine to itself.
     #[inline(always)]
-    pub fn acquire_mut(
+    fn acquire_mut(
         &mut self,
         request: &Request,
         waiter: impl FnOnce() -> W,
@@ -189,7 +190,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     }
 
     /// Lends a resource if one is ready, and otherwise starts getting one ready.
-    pub fn try_acquire(
+    fn try_acquire(
         &self,
         borrower: &Borrower,
         effects: &mut Effects<W>,
@@ -203,12 +204,12 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     }
 
     /// Ends a wait, and returns its waiter. `None` means that its [`Outcome`] was already issued.
-    pub fn cancel(&self, ticket: Ticket, effects: &mut Effects<W>) -> Option<W> {
+    fn cancel(&self, ticket: Ticket, effects: &mut Effects<W>) -> Option<W> {
         self.step(effects, |ledger, step| ledger.cancel(ticket, step))
     }
 
     /// `is_broken` passed a loan that was waited for. Other loans need no approval.
-    pub fn approve(&self, loan: Loan, effects: &mut Effects<W>) {
+    fn approve(&self, loan: Loan, effects: &mut Effects<W>) {
         if loan.is_current() {
             self.step(effects, |ledger, step| ledger.approve(loan, step));
         }
@@ -223,7 +224,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
 
     /// `finish_reset` found no reply yet for a new loan. `Some` is how long it should now wait for one.
     /// With `None` the loan is over: borrow again with `request`, which `try_acquire` does not have.
-    pub fn reply_is_late(
+    fn reply_is_late(
         &self,
         loan: Loan,
         request: Option<&mut Request>,
@@ -234,7 +235,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     }
 
     /// `finish_reset` failed for a new loan, which is over.
-    pub fn reset_failed(&self, loan: Loan, fault: Fault, effects: &mut Effects<W>) {
+    fn reset_failed(&self, loan: Loan, fault: Fault, effects: &mut Effects<W>) {
         if let Some(returning) = loan.seize(&self.clock) {
             self.step(effects, |ledger, step| ledger.reset_failed(returning, fault, step));
         }
@@ -348,7 +349,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
 
     /// Starts `min_size` resources, at least one. `None` means that they already exist. `resume` is
     /// as in a [`Request`].
-    pub fn open(
+    fn open(
         &self,
         timeout: Timeout,
         resume: Option<Ticket>,
@@ -383,7 +384,7 @@ impl<W: Clone, C: Clock> Engine<W, C> {
 
     /// Closes the pool. `Ok` is the report, if there is nothing to wait for; otherwise it comes as
     /// the ticket's [`Outcome::Closed`].
-    pub fn close(
+    fn close(
         &self,
         until: CloseWait,
         timeout: Timeout,

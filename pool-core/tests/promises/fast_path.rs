@@ -224,7 +224,8 @@ fn a_driver_with_the_engine_to_itself_gets_the_same_answers() {
     sim.callers[holder] = Caller::Released(loan);
     sim.fake.let_go(1);
     let effects = &mut Effects::new();
-    assert!(sim.engine.acquire_mut(&task(), || 7, effects).is_ok());
+    let next = Conversation::borrow(task()).begin_borrow_mut(&mut sim.engine, || 7, effects);
+    assert!(matches!(next, Next::Wait(_)));
     assert!(matches!(sim.engine.release_mut(loan, Ending::Clean, effects), Released::Done));
     assert!(matches!(sim.engine.release_mut(loan, Ending::Clean, effects), Released::Stale));
     let Some((7, millpond::engine::Outcome::Lent(next))) = effects.wakes.pop() else { panic!() };

@@ -81,13 +81,13 @@ impl Loan {
 
     /// Whether `finish_reset` must pass before the borrower may see this loan. A claimed loan never needs it.
     #[inline]
-    pub fn has_unread_reply(self) -> bool {
+    pub(in crate::engine) fn has_unread_reply(self) -> bool {
         self.slot.state.load(Relaxed) & REPLY_UNREAD != 0
     }
 
     /// `finish_reset` has passed for this current loan.
     #[inline]
-    pub fn mark_reply_read(self) {
+    pub(in crate::engine) fn mark_reply_read(self) {
         self.slot.state.fetch_and(!REPLY_UNREAD, Relaxed);
     }
 

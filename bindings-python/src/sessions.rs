@@ -7,7 +7,7 @@ use millpond_sql::{
 };
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyBytes, PyTuple};
 
 /// What the sessions of one pool share.
 #[pyclass(frozen, module = "millpond._native")]
@@ -83,6 +83,20 @@ impl Session {
         self.0
             .with(|it| it.reset(Transaction::from_status(state), prepared))
             .map_err(|error| exception(py, error))
+    }
+
+    /// As `reset`, but gives its text if it is one query that has only to succeed. `next` is then not needed.
+    fn reset_at_once<'py>(
+        &self,
+        py: Python<'py>,
+        state: &str,
+        prepared: usize,
+    ) -> PyResult<Option<Bound<'py, PyBytes>>> {
+        let state = Transaction::from_status(state);
+        let query =
+            self.0.with(|it| it.reset(state, Some(prepared)).map(|()| it.take_lone_query()));
+        let query = query.map_err(|error| exception(py, error))?;
+        Ok(query.map(|text| PyBytes::new(py, text.as_bytes())))
     }
 
     /// The name of the driver's method for the next step, and its arguments; `None` at the end.

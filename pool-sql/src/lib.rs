@@ -109,6 +109,12 @@ pub trait Session: Send + Sync {
     /// Takes the reply to the last step, and gives the next; `None` once the session is ready.
     fn next(&mut self, reply: &str) -> Result<Option<Step>, Error>;
 
+    /// If the conversation that has just begun is one query in ASCII, which has only to succeed, gives
+    /// that in place of [`next`](Self::next). The usual reset is so, and this is the cheapest way through it.
+    fn take_lone_query(&mut self) -> Option<String> {
+        None
+    }
+
     /// Whether no more steps are planned. A reply can still lead to some.
     fn is_last_step(&self) -> bool;
 

@@ -79,14 +79,15 @@ class _Entry(Pooled):
         self.dialect.do_rollback(self.dbapi_connection)
         return alive
 
-    def reset(self) -> Any:
-        is_adapted = self.dialect.is_async and not self.driver.is_async
-        return util.greenlet_spawn(super().reset) if is_adapted else super().reset()
+    def reset_in_greenlet(self) -> Any:
+        return self.reset() if self.driver.is_async else util.greenlet_spawn(self.reset)
 
     def is_broken(self) -> bool:
         # Lent an invalidated record, SQLAlchemy would reconnect it on the spot, with no deadline.
-        is_replaced = self.record.dbapi_connection is not self.dbapi_connection
-        return is_replaced or self.record._is_hard_or_soft_invalidated() or super().is_broken()
+        record = self.record
+        if record.dbapi_connection is not self.dbapi_connection:
+            return True
+        return record._is_hard_or_soft_invalidated() or self.driver.is_unfit(self.needs_reset)
 
 
 def _create_and_count(create: Callable[[Any], Any], record: Any) -> Any:
@@ -196,7 +197,8 @@ class MillpondPool(pool.Pool):
         hooks["is_broken"] = (
             _Entry.is_broken if resets else lambda it: it.is_broken() or it.driver.has_hung_up()
         )
-        hooks["reset"] = _Entry.reset if resets else None
+        reset = _Entry.reset_in_greenlet if self._dialect.is_async else _Entry.reset
+        hooks["reset"] = reset if resets else None
         hooks["finish_reset"] = lambda it, timeout: it.driver.finish_reset(timeout)
         if self._dialect.is_async:
             return millpond.AsyncPool(**hooks, **options)

@@ -276,6 +276,14 @@ impl Session for Postgres {
         Ok(Some(step))
     }
 
+    fn take_lone_query(&mut self) -> Option<String> {
+        let is_lone = self.agenda.len() == 1 && !self.is_in_doubt();
+        let (Step::Run(text), Purpose::Nothing) = self.agenda.front_mut()? else { return None };
+        let text = (is_lone && text.is_ascii()).then(|| std::mem::take(text))?;
+        self.agenda.clear();
+        Some(text)
+    }
+
     fn is_last_step(&self) -> bool {
         self.agenda.is_empty()
     }

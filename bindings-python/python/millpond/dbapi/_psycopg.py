@@ -34,8 +34,10 @@ class Psycopg(SessionDriver):
     connection_type: ClassVar[Any] = psycopg.Connection
     own_method, io_methods = "fileno", ("wait",)
     senders = dict.fromkeys((psycopg.Cursor, psycopg.ServerCursor), _SENDERS)
-    is_sending = is_deferred = False
-    results: list[Any]
+    is_deferred = has_steps = False
+    #: The first value of the reply that is being read, and the result that failed.
+    value: str | None = None
+    failure: Any = None
     limits: tuple[int | None, int]
 
     @staticmethod
@@ -64,6 +66,7 @@ class Psycopg(SessionDriver):
 
     def note_client(self) -> None:
         connection = self.connection
+        connection._get_tx_start_command()  # psycopg remembers this, which would look like a change.
         self.adapters, self.state = AdaptersMap(connection.adapters), dict(vars(connection))
         self.limits = self.manager.prepare_threshold, self.manager.prepared_max
         self.handlers = connection._notice_handlers[:], connection._notify_handlers[:]
@@ -81,9 +84,6 @@ class Psycopg(SessionDriver):
         self.session.note_statement(b"?")  # `stream` and `copy` run any statement, and then object.
         super().note_error(error)
 
-    def prepared(self) -> int:
-        return len(self.manager._names) + len(self.manager._to_flush)
-
     def forget_statements(self) -> None:
         self.manager.clear()
         self.manager._to_flush.clear()
@@ -94,62 +94,71 @@ class Psycopg(SessionDriver):
     def transaction(self) -> str:
         return _STATES.get(self.pgconn.transaction_status, "E")
 
-    def receive(self) -> str | None:
-        """The first value of the reply; `None` if it has not all come."""
-        pgconn, results = self.pgconn, self.results
-        self.is_sending = self.is_sending and pgconn.flush()
+    def receive(self) -> bool:
+        """Whether the whole reply has come. No result is kept, since their memory would be cold."""
+        pgconn = self.pgconn
         pgconn.consume_input()
-        while not (is_waiting := pgconn.is_busy()) and (result := pgconn.get_result()):
-            results.append(result)
-        if is_waiting:
-            return None
+        while not pgconn.is_busy():
+            if (result := pgconn.get_result()) is None:
+                break
+            if result.status not in _SUCCESSES:
+                self.failure = result
+            elif self.value is None and result.ntuples and result.nfields:
+                self.value = str(result.get_value(0, 0) or b"", "latin-1")
+        else:
+            return False
+        if failure := self.failure:
+            self.failure = None
+            raise errors.error_from_result(failure, encoding=self.connection.info.encoding)
         while notification := pgconn.notifies():
             pgconn.notify_handler(notification)
-        if results[-1].status not in _SUCCESSES:  # The server stops at the first error.
-            raise errors.error_from_result(results[-1], encoding=self.connection.info.encoding)
-        for result in results if self.wants_value else ():
-            if result.ntuples and result.nfields:
-                return str(result.get_value(0, 0) or b"", "latin-1")
-        return ""
+        return True
 
     def await_reply(self) -> Any:
-        while (reply := self.receive()) is None:
-            wait_for(self.pgconn.socket, None, self.is_sending)
-        return reply
+        while not self.receive():
+            wait_for(self.pgconn.socket, None, self.pgconn.flush())
+        return self.value
 
-    def send(self, sql: str, wants_value: bool = True) -> None:
-        pgconn, encoding = self.pgconn, "ascii" if sql.isascii() else self.connection.info.encoding
-        pgconn.send_query(sql.encode(encoding))
-        self.is_sending, self.results, self.wants_value = pgconn.flush(), [], wants_value
+    def send(self, sql: str) -> None:
+        self.value, encoding = None, "ascii" if sql.isascii() else self.connection.info.encoding
+        self.pgconn.send_query(sql.encode(encoding))
 
     def run(self, sql: str) -> Any:
         self.send(sql)
         return self.await_reply()
 
     def reset(self) -> Any:
-        if self.session.is_in_doubt:
-            return carried_out(self.put_back(), self.is_async)
         self.restore_client()
-        self.session.reset(self.transaction(), self.prepared())
+        pgconn, manager = self.pgconn, self.manager
+        state = _STATES.get(pgconn.transaction_status, "E")
+        query = self.session.reset_at_once(state, len(manager._names) + len(manager._to_flush))
+        self.has_steps = not query
+        if query:
+            pgconn.send_query(query)
+            self.value, self.is_deferred = "", pgconn.flush()
+            return DEFERRED if self.is_deferred else PENDING
+        if self.session.is_in_doubt:
+            return carried_out(self.converse(), self.is_async)
         return self.send_next("")
 
     def send_next(self, reply: str) -> Any:
         while step := self.session.next(reply):
             if step[0] != "forget_statements":
-                self.send(step[1], step[0] == "ask")
-                self.is_deferred = self.is_sending or not self.session.is_last_step
+                self.send(step[1])
+                self.is_deferred = self.pgconn.flush() or not self.session.is_last_step
                 return DEFERRED if self.is_deferred else PENDING
             self.forget_statements()
-        return self.sift_messages() if self.connection._notifies_backlog else None
+        return self.sift_messages()
 
     def finish_reset(self, timeout: float | None) -> Any:
-        if self.is_deferred or timeout is None or (self.is_async and timeout):
+        if self.is_deferred or timeout is None or (timeout and self.is_async):
             return carried_out(self.converse(self.await_reply()), self.is_async)
         deadline = timeout and time.monotonic() + timeout
-        while (reply := self.receive()) is None or self.send_next(reply):
+        while not self.receive() or (self.has_steps and self.send_next(self.value or "")):
             left = deadline and deadline - time.monotonic()
-            if left <= 0 or not wait_for(self.pgconn.socket, left, self.is_sending):
+            if left <= 0 or not wait_for(self.pgconn.socket, left, self.pgconn.flush()):
                 return PENDING
+        return self.sift_messages() if self.connection._notifies_backlog else None
 
     def is_unfit(self, is_returning: bool) -> bool:
         """The usual check in one call, since it runs twice for each loan."""
@@ -181,17 +190,18 @@ class AsyncPsycopg(Psycopg):
     connection_type, is_async = psycopg.AsyncConnection, True
     senders = dict.fromkeys((psycopg.AsyncCursor, psycopg.AsyncServerCursor), _SENDERS)
 
-    async def await_reply(self) -> str:
+    async def await_reply(self) -> str | None:
         """Cancelled, the connection's own `wait` may spend seconds on a server that is gone."""
         loop, ready, socket = asyncio.get_running_loop(), asyncio.Event(), self.pgconn.socket
-        while (reply := self.receive()) is None:
-            (loop.add_writer if self.is_sending else loop.add_reader)(socket, ready.set)
+        while not self.receive():
+            is_sending = self.pgconn.flush()
+            (loop.add_writer if is_sending else loop.add_reader)(socket, ready.set)
             try:
                 await ready.wait()
             finally:
-                (loop.remove_writer if self.is_sending else loop.remove_reader)(socket)
+                (loop.remove_writer if is_sending else loop.remove_reader)(socket)
             ready.clear()
-        return reply
+        return self.value
 
 
 DRIVERS = [Psycopg, AsyncPsycopg]

@@ -271,6 +271,10 @@ typedef struct millpond_stats {
     uint64_t leaks;
     // The most that stay idle: `max_idle`, or `max_size` if that is less.
     uint64_t max_idle;
+    // Whether waiters were giving up in the last 5 s, so that the newest were served first. It is 1 or 0.
+    uint64_t overloaded;
+    // Loans that went to the newest waiter for that reason.
+    uint64_t served_out_of_turn;
 } millpond_stats;
 
 // Success.
@@ -370,6 +374,12 @@ typedef struct millpond_stats {
 
 // Creates work again.
 #define MILLPOND_EVENT_BREAKER_CLOSE 6
+
+// Waiters are giving up, so the newest are now served first.
+#define MILLPOND_EVENT_OVERLOAD 7
+
+// Waiters are served in order of arrival again.
+#define MILLPOND_EVENT_OVERLOAD_END 8
 
 #ifdef __cplusplus
 extern "C" {

@@ -98,7 +98,8 @@ test('stats, snapshot and inspect describe the pool', async (t) => {
     acquired: 1,
     created: 2,
   };
-  assert.deepEqual(counts, { ...zeros, ...sizes, destroyed: 0, leaks: 0, breakerOpen: false });
+  const calm = { breakerOpen: false, overloaded: false, servedOutOfTurn: 0 };
+  assert.deepEqual(counts, { ...zeros, ...sizes, destroyed: 0, leaks: 0, ...calm });
   const [idle, lent] = pool.snapshot().sort((a, b) => a.uses - b.uses);
   assert.deepEqual([idle.state, idle.lastUseMs, idle.holder], ['idle', null, null]);
   assert.deepEqual([lent.state, lent.uses, lent.holder.heldForMs >= 0], ['in_use', 1, true]);

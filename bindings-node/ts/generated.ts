@@ -17,7 +17,11 @@ export type EventKind =
   /** Callers now fail at once. */
   | 'breaker_open'
   /** Creates work again. */
-  | 'breaker_close';
+  | 'breaker_close'
+  /** Waiters are giving up, so the newest are now served first. */
+  | 'overload'
+  /** Waiters are served in order of arrival again. */
+  | 'overload_end';
 
 /** The options that the engine checks. `null` is no limit. */
 export interface EngineOptions {
@@ -117,9 +121,13 @@ export interface Stats {
   destroyed: number;
   /** Loans reported as leaks. */
   leaks: number;
+  /** Whether waiters were giving up in the last 5 s, so that the newest were served first. */
+  overloaded: boolean;
+  /** Loans that went to the newest waiter for that reason. */
+  servedOutOfTurn: number;
 }
 
-export const STAT_COUNT = 19;
+export const STAT_COUNT = 21;
 
 /** Reads the addon's numbers. Counts are floored, so that V8 allocates no number for them. */
 export function toStats(numbers: Float64Array): Stats {
@@ -143,5 +151,7 @@ export function toStats(numbers: Float64Array): Stats {
     createFailures: Math.floor(numbers[16]),
     destroyed: Math.floor(numbers[17]),
     leaks: Math.floor(numbers[18]),
+    overloaded: numbers[19] !== 0,
+    servedOutOfTurn: Math.floor(numbers[20]),
   };
 }

@@ -109,6 +109,7 @@ macro_rules! declare_event_kinds {
     ($($(#[doc = $doc:literal])* $kind:ident $(($detail:ident: $type:ty))? = $name:literal,)*) => {
         /// What happened.
         #[derive(Clone, Debug)]
+        #[non_exhaustive]
         pub enum EventKind {
             $($(#[doc = $doc])* $kind $(($type))?,)*
         }
@@ -154,6 +155,10 @@ declare_event_kinds! {
     BreakerOpen = "breaker_open",
     /// Creates work again.
     BreakerClose = "breaker_close",
+    /// Waiters are giving up, so the newest are now served first.
+    Overload = "overload",
+    /// Waiters are served in order of arrival again.
+    OverloadEnd = "overload_end",
 }
 
 /// Something that an operator may want to know.

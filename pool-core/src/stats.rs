@@ -107,6 +107,10 @@ declare_stats! {
     destroyed: u64,
     /// Loans reported as leaks.
     leaks: u64,
+    /// Whether waiters were giving up in the last 5 s, so that the newest were served first.
+    overloaded: bool,
+    /// Loans that went to the newest waiter for that reason.
+    served_out_of_turn: u64,
 }
 
 /// Reorders one item for each of [`STATS`] as the fields of C's struct are ordered. That struct had

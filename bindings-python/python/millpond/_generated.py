@@ -13,6 +13,8 @@ EventKind: TypeAlias = Literal[
     "leak",
     "breaker_open",
     "breaker_close",
+    "overload",
+    "overload_end",
 ]
 
 
@@ -104,3 +106,7 @@ class Stats(NamedTuple):
     destroyed: int = 0
     #: Loans reported as leaks.
     leaks: int = 0
+    #: Whether waiters were giving up in the last 5 s, so that the newest were served first.
+    overloaded: bool = False
+    #: Loans that went to the newest waiter for that reason.
+    served_out_of_turn: int = 0

@@ -18,13 +18,22 @@ pub(super) struct Ordered<K> {
     links: Vec<Link<K>>,
     head: u32,
     tail: u32,
+    /// Where in the run the last search ended.
+    cursor: u32,
     stragglers: BTreeSet<(K, u32)>,
     len: usize,
 }
 
 impl<K: Copy + Ord> Ordered<K> {
     pub fn new() -> Self {
-        Self { links: Vec::new(), head: END, tail: END, stragglers: BTreeSet::new(), len: 0 }
+        Self {
+            links: Vec::new(),
+            head: END,
+            tail: END,
+            cursor: END,
+            stragglers: BTreeSet::new(),
+            len: 0,
+        }
     }
 
     #[inline]
@@ -72,6 +81,9 @@ impl<K: Copy + Ord> Ordered<K> {
             self.stragglers.remove(&(key, id));
             return;
         }
+        if self.cursor == id {
+            self.cursor = prev;
+        }
         *self.links.get_mut(prev as usize).map_or(&mut self.head, |link| &mut link.next) = next;
         *self.links.get_mut(next as usize).map_or(&mut self.tail, |link| &mut link.prev) = prev;
     }
@@ -101,6 +113,43 @@ impl<K: Copy + Ord> Ordered<K> {
     pub fn last(&self) -> Option<u32> {
         let tail = self.links.get(self.tail as usize).map(|link| (link.key, self.tail));
         tail.max(self.stragglers.last().copied()).map(|(_, id)| id)
+    }
+}
+
+/// Searches. Each starts where the last one ended, so they are cheap while the bound moves slowly.
+impl<K: Copy + Ord> Ordered<K> {
+    /// The last id whose key is at most `bound`.
+    pub fn last_up_to(&mut self, bound: K) -> Option<u32> {
+        let last = self.seek(bound);
+        let in_run = self.links.get(last as usize).map(|link| (link.key, last));
+        in_run.max(self.stragglers.range(..=(bound, END)).next_back().copied()).map(|(_, id)| id)
+    }
+
+    /// The first id whose key is over `bound`.
+    pub fn first_after(&mut self, bound: K) -> Option<u32> {
+        let last = self.seek(bound);
+        let next = self.links.get(last as usize).map_or(self.head, |link| link.next);
+        let in_run = self.links.get(next as usize).map(|link| (link.key, next));
+        let straggler = self.stragglers.range((bound, END)..).next().copied();
+        in_run.into_iter().chain(straggler).min().map(|(_, id)| id)
+    }
+
+    /// The last id in the run whose key is at most `bound`, or `END`.
+    fn seek(&mut self, bound: K) -> u32 {
+        let link = |id: u32| self.links.get(id as usize);
+        if link(self.tail).is_none_or(|tail| tail.key <= bound) {
+            return self.tail;
+        }
+        while let Some(over) = link(self.cursor).filter(|it| it.key > bound) {
+            self.cursor = over.prev;
+        }
+        loop {
+            let next = link(self.cursor).map_or(self.head, |it| it.next);
+            if link(next).is_none_or(|it| it.key > bound) {
+                return self.cursor;
+            }
+            self.cursor = next;
+        }
     }
 }
 

@@ -13,24 +13,31 @@ use std::cell::Cell;
 use std::fmt::Display;
 use std::sync::Arc;
 
+/// A pool counts as overloaded for this long after it passes a waiter over, so that a load near its
+/// capacity does not fill the log.
+const OVERLOAD_LINGERS: Span = Span::secs(5);
+
 pub(super) struct Reporter {
     config: Arc<Config>,
     /// Only the totals of events are kept up.
     totals: Stats,
     /// Undoing a loan lowers the count of loans, but a total that was given out must never fall.
     most_loans: Cell<u64>,
+    /// When an overload that has been reported is over, unless more waiters are passed over.
+    overloaded_until: Option<Tick>,
 }
 
 /// Totals.
 impl Reporter {
     pub fn new(config: &Arc<Config>) -> Self {
-        Self { config: config.clone(), totals: Stats::default(), most_loans: Cell::new(0) }
+        let (totals, most_loans, overloaded_until) = Default::default();
+        Self { config: config.clone(), totals, most_loans, overloaded_until }
     }
 
     /// The totals of events, with `acquired` from the present count of `loans`.
     pub fn totals(&self, loans: u64) -> Stats {
         self.most_loans.update(|most| most.max(loans));
-        Stats { acquired: self.most_loans.get(), ..self.totals }
+        Stats { acquired: self.most_loans.get(), overloaded: self.is_overloaded(), ..self.totals }
     }
 }
 
@@ -69,6 +76,38 @@ impl Reporter {
         self.totals.timeouts += 1;
         self.inform(EventKind::Timeout, &text, step);
         Error::new(ErrorKind::AcquireTimeout, self.say(text), breaker.cause())
+    }
+}
+
+/// Overload.
+impl Reporter {
+    pub fn is_overloaded(&self) -> bool {
+        self.overloaded_until.is_some()
+    }
+
+    pub fn overload_began<W>(&self, counts: &str, step: &mut Step<'_, W>) {
+        let what =
+            format_args!("overloaded: waiters are giving up, so the newest go first ({counts})");
+        self.warn(EventKind::Overload, what, None, step);
+    }
+
+    pub fn passed_over<W>(&mut self, step: &mut Step<'_, W>) {
+        let overloaded_until = step.now() + OVERLOAD_LINGERS;
+        self.totals.served_out_of_turn += 1;
+        self.overloaded_until = Some(overloaded_until);
+        step.timer.tick_by(overloaded_until);
+    }
+
+    pub fn end_overload_if_due<W>(&mut self, step: &mut Step<'_, W>) {
+        if self.overloaded_until.is_some_and(|until| !step.must_wait_until(until)) {
+            self.end_overload(step);
+        }
+    }
+
+    pub fn end_overload<W>(&mut self, step: &mut Step<'_, W>) {
+        if self.overloaded_until.take().is_some() {
+            self.inform(EventKind::OverloadEnd, "no longer overloaded", step);
+        }
     }
 }
 

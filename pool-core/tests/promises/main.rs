@@ -11,6 +11,7 @@ mod hangs;
 mod observers;
 mod options;
 mod outages;
+mod overload;
 mod protocol;
 mod scale;
 mod script;

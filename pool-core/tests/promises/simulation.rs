@@ -48,6 +48,9 @@ struct Referee {
     was_open: bool,
     last_probe: Option<Tick>,
     last_reset_job: Tick,
+    /// Callers that have timed out, been cancelled or been interrupted.
+    give_ups: u64,
+    out_of_turn: u64,
     verbose: bool,
 }
 
@@ -129,9 +132,19 @@ fn set_up(rng: &mut Rng, seed: u64, verbose: bool) -> (Sim, Referee) {
         was_open,
         last_probe,
         last_reset_job: Tick(0),
+        give_ups: 0,
+        out_of_turn: 0,
         verbose,
     };
     (sim, referee)
+}
+
+fn pass_time(time: Duration, sim: &mut Sim, referee: &mut Referee) {
+    let until = later(sim.now(), time);
+    while sim.step_by(until) {
+        referee.review(sim);
+    }
+    sim.jump_to(until);
 }
 
 fn play(seed: u64, verbose: bool) {
@@ -190,6 +203,21 @@ fn play(seed: u64, verbose: bool) {
                 }
             }
             (148..150, ..) => sim.jump_to(later(sim.now(), ms(pick(rng, &[30, 2000])))),
+            // A rush of callers who give up, while one resource goes round.
+            (156..158, Some(_), _) => {
+                for _ in 0..40 {
+                    sim.request(Request { timeout: ms(20).into(), ..caller });
+                    referee.review(&mut sim);
+                    let holding = |it: &usize| matches!(sim.callers[*it], Caller::Holding(_));
+                    if let Some(holder) = (0..sim.callers.len()).rfind(holding)
+                        && rng.u8(..3) == 0
+                    {
+                        sim.release(holder, Ending::Clean);
+                        referee.review(&mut sim);
+                    }
+                    pass_time(ms(2), &mut sim, &mut referee);
+                }
+            }
             (150..156, Some(mut holder), _) => {
                 for _ in 0..10 {
                     sim.release(holder, Ending::Clean);
@@ -200,11 +228,7 @@ fn play(seed: u64, verbose: bool) {
             }
             _ => {
                 let micros = pick(rng, &[0, 0, 100, 700, 5000, 40_000, 300_000]);
-                let until = later(sim.now(), Duration::from_micros(micros));
-                while sim.step_by(until) {
-                    referee.review(&mut sim);
-                }
-                sim.jump_to(until);
+                pass_time(Duration::from_micros(micros), &mut sim, &mut referee);
             }
         }
         referee.review(&mut sim);
@@ -234,7 +258,9 @@ impl Referee {
                 |it: &Fact| matches!(it, Fact::Chosen(c, _) | Fact::Failed(c, _) if *c == caller);
             facts.iter().any(told)
         };
+        let before = queue.len();
         queue.retain(|&it| matches!(sim.callers[it], Caller::Waiting(_)) || was_told(it));
+        self.give_ups += (before - queue.len()) as u64;
         for fact in facts {
             if self.verbose {
                 println!("    {fact:?}");
@@ -273,6 +299,17 @@ impl Referee {
         }
     }
 
+    /// Only a waiter of the first's priority may go before it, and only while the pool says so.
+    fn check_passing_over(&mut self, first: usize, served: usize, sim: &mut Sim) {
+        assert_eq!(
+            sim.requests[served].priority, sim.requests[first].priority,
+            "priority was ignored"
+        );
+        assert!(self.give_ups >= 3, "passed over a waiter though few had given up");
+        self.out_of_turn += 1;
+        assert!(sim.stats().served_out_of_turn >= self.out_of_turn, "passed over in silence");
+    }
+
     fn judge(&mut self, fact: Fact, queue: &mut Vec<usize>, sim: &mut Sim) {
         let now = sim.now();
         match fact {
@@ -285,7 +322,9 @@ impl Referee {
                 let rank = |it: &usize| (-sim.requests[*it].priority, self.arrivals[it]);
                 if let Some(first) = queue.iter().copied().min_by_key(rank) {
                     if queue.contains(&caller) {
-                        assert_eq!(caller, first, "served out of order");
+                        if caller != first {
+                            self.check_passing_over(first, caller, sim);
+                        }
                     } else {
                         assert!(
                             sim.since(self.arrivals[&first].0) < OVERTAKING,
@@ -300,6 +339,7 @@ impl Referee {
             Fact::Lent(number) => self.records.get_mut(&number).unwrap().uses += 1,
             Fact::Failed(caller, error) => {
                 queue.retain(|&other| other != caller);
+                self.give_ups += u64::from(error.kind() == ErrorKind::AcquireTimeout);
                 match (error.kind(), sim.requests[caller].resume) {
                     (ErrorKind::AcquireTimeout, Some(it)) => assert!(now >= it.deadline(), "early"),
                     (ErrorKind::Unavailable, _) => {
@@ -327,6 +367,7 @@ impl Referee {
                 if ending != Ending::Clean {
                     self.records.values_mut().for_each(|record| record.sound_since = None);
                 }
+                self.give_ups += u64::from(ending == Ending::Interrupted);
                 let record = self.records.get_mut(&number).unwrap();
                 (record.proved, record.must_validate) = (now, ending != Ending::Clean);
                 record.sound_since = (ending == Ending::Clean).then_some(now);

@@ -44,7 +44,7 @@ impl<W: Clone> Ledger<W> {
 
     /// Places a resource that has just been made or validated, and so needs no other check.
     fn place_fresh(&mut self, id: SlotId, step: &mut Step<'_, W>) {
-        let first = self.queue.first();
+        let first = self.queue.next(step);
         if self.inventory.resources[id].is_on_trial {
             match first {
                 // The trial goes on until the waiter has run `is_broken`.

@@ -3,7 +3,7 @@
 use super::Ledger;
 use crate::engine::effects::{Acquired, Outcome};
 use crate::engine::inventory::State;
-use crate::engine::queue::{Goal, WaiterId};
+use crate::engine::queue::{Cause, Goal, WaiterId};
 use crate::engine::request::{Request, Ticket};
 use crate::engine::slots::Borrower;
 use crate::engine::slots::{Loan, SlotId, identify, remember};
@@ -133,7 +133,7 @@ impl<W: Clone> Ledger<W> {
     #[inline(never)]
     fn serve_from_idle(&mut self, step: &mut Step<'_, W>) {
         self.idle.notice_suspend(&mut self.inventory, step);
-        while let Some(first) = self.queue.first()
+        while let Some(first) = self.queue.next(step)
             && let Some(id) = self.idle.take(true, &mut self.inventory, step)
         {
             // A task cannot wait for a reply, so waking it for one would only send it back.
@@ -149,9 +149,20 @@ impl<W: Clone> Ledger<W> {
     /// Lends a resource that is fit, and in no idle list, to a waiter.
     #[inline]
     pub(super) fn hand_over(&mut self, id: SlotId, waiter: WaiterId, step: &mut Step<'_, W>) {
-        let waiter = self.queue.remove(waiter, step);
+        if self.queue.first() != Some(waiter) {
+            self.note_passing_over(step);
+        }
+        let waiter = self.queue.remove_served(waiter, step);
         let loan = self.inventory.lend(id, &waiter.borrower, step);
         step.effects.wakes.push((waiter.name, Outcome::Lent(loan)));
+    }
+
+    #[cold]
+    fn note_passing_over(&mut self, step: &mut Step<'_, W>) {
+        if !self.reporter.is_overloaded() {
+            self.reporter.overload_began(&self.describe_counts(), step);
+        }
+        self.reporter.passed_over(step);
     }
 
     /// Starts the validations and creates that `callers` and `min_size` need.
@@ -183,13 +194,13 @@ impl<W: Clone> Ledger<W> {
     }
 
     pub fn cancel(&mut self, ticket: Ticket, step: &mut Step<'_, W>) -> Option<W> {
-        self.queue.find(ticket).map(|id| self.give_up(id, step))
+        self.queue.find(ticket).map(|id| self.give_up(id, Cause::Cancellation, step))
     }
 
     /// Removes a waiter who will wait no longer, and writes off the job that it was waiting for.
-    pub(super) fn give_up(&mut self, id: WaiterId, step: &mut Step<'_, W>) -> W {
+    pub(super) fn give_up(&mut self, id: WaiterId, cause: Cause, step: &mut Step<'_, W>) -> W {
         let was_first = self.queue.first() == Some(id);
-        let waiter = self.queue.remove(id, step);
+        let waiter = self.queue.remove_unserved(id, cause, step);
         if !matches!(waiter.goal, Goal::Close(_)) {
             // The first in the queue was waiting for the oldest job, however many wait behind it.
             let others = self.inventory.expected.total().saturating_sub(was_first.into());

@@ -19,7 +19,10 @@ impl<W: Clone> Ledger<W> {
                 self.place_returned(id, step);
             }
             Ending::Error => self.discard(id, Reason::Dirty, step),
-            Ending::Interrupted => self.discard(id, Reason::Interrupted, step),
+            Ending::Interrupted => {
+                self.queue.note_interruption(step.now() - returning.lent_at, step.now());
+                self.discard(id, Reason::Interrupted, step);
+            }
             Ending::Discard => self.discard(id, Reason::Discarded, step),
         }
     }
@@ -53,6 +56,8 @@ impl<W: Clone> Ledger<W> {
     #[inline]
     fn note_return(&mut self, id: SlotId, returning: &Returning, step: &mut Step<'_, W>) {
         self.inventory.resources.note_return(id, returning);
+        let held = returning.slot.stamp() - returning.lent_at;
+        self.queue.note_return(held, self.inventory.resources.live());
         let (record, breaker) = (&self.inventory.resources[id], self.supply.breaker());
         let is_unproven =
             record.is_on_trial || (breaker.is_failing() && record.round == breaker.round());
@@ -68,7 +73,7 @@ impl<W: Clone> Ledger<W> {
             self.inventory.retire(id, reason, step);
         } else if self.inventory.needs_validation(id, step) {
             self.idle.shelve(id, &mut self.inventory, step);
-        } else if let Some(waiter) = self.queue.next_to_serve(step) {
+        } else if let Some(waiter) = self.queue.next_unless_overtaken(step) {
             self.hand_over(id, waiter, step);
         } else {
             self.idle.heat(id, self.queue.overtaking_until(), &mut self.inventory, step);

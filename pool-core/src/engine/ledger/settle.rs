@@ -44,6 +44,7 @@ impl<W: Clone> Ledger<W> {
         if is_unused && step.timer.next_tick() != Tick::NEVER {
             step.timer.stop();
             self.queue.shrink();
+            self.reporter.end_overload(step);
         }
     }
 }

@@ -4,7 +4,7 @@ use super::Ledger;
 use crate::clock::Tick;
 use crate::engine::effects::Outcome;
 use crate::engine::inventory::State;
-use crate::engine::queue::Goal;
+use crate::engine::queue::{Cause, Goal};
 use crate::engine::slots::{Phase, SlotId};
 use crate::engine::step::Step;
 use crate::event::Hook;
@@ -29,6 +29,7 @@ impl<W: Clone> Ledger<W> {
         self.queue.end_overtaking();
         self.serve(step);
         self.time_out_waiters(step);
+        self.reporter.end_overload_if_due(step);
         let next = self.idle.tick(&mut self.inventory, step);
         step.timer
             .end_tick(next.min(self.inventory.next_job_deadline()).min(self.queue.next_deadline()));
@@ -45,7 +46,7 @@ impl<W: Clone> Ledger<W> {
                 }
                 Outcome::Failed(self.timed_out(id, step))
             };
-            let name = self.give_up(id, step);
+            let name = self.give_up(id, Cause::Timeout, step);
             step.effects.wakes.push((name, outcome));
         }
     }

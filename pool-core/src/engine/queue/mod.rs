@@ -1,6 +1,9 @@
 //! Everyone who is waiting, by order of service and by deadline, and when a thread may overtake them.
 
 mod arrivals;
+mod overload;
+
+pub(super) use overload::Cause;
 
 use super::config::Config;
 use super::effects::Outcome;
@@ -11,6 +14,7 @@ use super::slots::Site;
 use super::step::Step;
 use crate::clock::{Span, Tick};
 use arrivals::Arrivals;
+use overload::{Choice, Overload, with_margin};
 use slab::Slab;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -67,6 +71,7 @@ pub(super) struct Queue<W> {
     arrivals: Arrivals,
     /// While this is set, the first waiter has been nudged, and running threads may take what is returned.
     overtaking_until: Option<Tick>,
+    overload: Overload,
     waited: u64,
     wait_time: Duration,
 }
@@ -82,6 +87,7 @@ impl<W: Clone> Queue<W> {
             last_serial: 0,
             arrivals: Arrivals::default(),
             overtaking_until: None,
+            overload: Overload::default(),
             waited: 0,
             wait_time: Duration::ZERO,
         }
@@ -251,6 +257,9 @@ impl<W: Clone> Queue<W> {
             let left = if waiter.is_timed_coarsely { step.coarse() } else { step.now() };
             self.wait_time += (left - waiter.since).into();
             self.end_overtaking();
+            if self.borrowers() == 0 {
+                self.overload.forget();
+            }
         } else {
             self.for_open_or_close.remove(&(waiter.goal, id));
         }
@@ -272,6 +281,63 @@ impl<W: Clone> Queue<W> {
     }
 }
 
+/// Overload.
+impl<W: Clone> Queue<W> {
+    /// Who is served next: the first, unless that is about to give up.
+    #[inline]
+    pub fn next(&mut self, step: &mut Step<'_, W>) -> Option<WaiterId> {
+        let first = self.first()?;
+        let other = self.overload.has_signs().then(|| self.in_place_of(first, step.now()));
+        Some(other.flatten().unwrap_or(first))
+    }
+
+    #[inline(never)]
+    fn in_place_of(&mut self, first: WaiterId, now: Tick) -> Option<WaiterId> {
+        let (priority, arrival) = self.for_loans.key(first);
+        let (age, timeout) = (now - arrival, self.deadlines.key(first) - arrival);
+        let oldest_with_time = match self.overload.choose(age, timeout, self.borrowers(), now) {
+            Choice::First => return None,
+            Choice::Newest => None,
+            Choice::FirstAfter(moment) => self.for_loans.first_after((priority, moment)),
+        };
+        let oldest_with_time = oldest_with_time.filter(|&it| self.for_loans.key(it).0 == priority);
+        oldest_with_time.or_else(|| {
+            // If all came together, nobody would gain from another order.
+            let newest = self.for_loans.last_up_to((priority, Tick::NEVER))?;
+            (with_margin(now - self.for_loans.key(newest).1) < age).then_some(newest)
+        })
+    }
+
+    /// Takes a waiter out to be lent a resource.
+    #[inline(always)]
+    pub fn remove_served(&mut self, id: WaiterId, step: &mut Step<'_, W>) -> Waiter<W> {
+        self.overload.note_served(step.earliest() - self.for_loans.key(id).1);
+        self.remove(id, step)
+    }
+
+    /// Takes out a waiter who will wait no longer.
+    pub fn remove_unserved(
+        &mut self,
+        id: WaiterId,
+        cause: Cause,
+        step: &mut Step<'_, W>,
+    ) -> Waiter<W> {
+        if self.first() == Some(id) {
+            self.overload.note_giving_up(cause, step.now() - self.asked_at(id), step.now());
+        }
+        self.remove(id, step)
+    }
+
+    #[inline]
+    pub fn note_return(&mut self, held: Span, resources: usize) {
+        self.overload.note_return(held, resources);
+    }
+
+    pub fn note_interruption(&mut self, held: Span, now: Tick) {
+        self.overload.note_interruption(held, now);
+    }
+}
+
 /// Overtaking. A release may leave its resource to running threads, and *nudge* the first waiter: wake it
 /// with nothing in hand. When that thread runs, or its millisecond is up, releases go to the queue again.
 impl<W: Clone> Queue<W> {
@@ -283,10 +349,11 @@ impl<W: Clone> Queue<W> {
     /// The waiter who must be handed a resource that has just come back. `None` if nobody is waiting,
     /// or if running threads may go first, in which case the first waiter is nudged.
     #[inline]
-    pub fn next_to_serve(&mut self, step: &mut Step<'_, W>) -> Option<WaiterId> {
-        let first = self.first()?;
+    pub fn next_unless_overtaken(&mut self, step: &mut Step<'_, W>) -> Option<WaiterId> {
+        let first = self.next(step)?;
+        let is_out_of_turn = self.first() != Some(first);
         let waiter = &mut self.waiters[first as usize];
-        if !waiter.borrower.is_thread {
+        if !waiter.borrower.is_thread || is_out_of_turn {
             return Some(first);
         }
         let until = self.for_loans.key(first).1 + OVERTAKING;

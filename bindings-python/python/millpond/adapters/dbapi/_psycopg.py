@@ -66,7 +66,7 @@ class Psycopg(SessionDriver):
 
     def note_client(self) -> None:
         connection = self.connection
-        connection._get_tx_start_command()  # psycopg remembers this, which would look like a change.
+        connection._get_tx_start_command()  # psycopg caches it, which would look like a change.
         self.adapters, self.state = AdaptersMap(connection.adapters), dict(vars(connection))
         self.limits = self.manager.prepare_threshold, self.manager.prepared_max
         self.handlers = connection._notice_handlers[:], connection._notify_handlers[:]

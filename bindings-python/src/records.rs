@@ -32,7 +32,7 @@ pub fn stats(py: Python<'_>, stats: Stats) -> PyResult<Bound<'_, PyTuple>> {
         StatValue::Flag(flag) => PyBool::new(py, flag).to_owned().into_any(),
         StatValue::Time(time) => PyFloat::new(py, time.as_secs_f64()).into_any(),
     };
-    PyTuple::new(py, stats.values().map(field))
+    PyTuple::new(py, stats.map_values(field))
 }
 
 pub fn event<'py>(py: Python<'py>, pool: &str, event: Event) -> PyResult<Bound<'py, PyTuple>> {

@@ -30,6 +30,7 @@ mod clock;
 mod error;
 mod event;
 mod options;
+mod passwords;
 mod per_process;
 mod platform;
 mod stats;

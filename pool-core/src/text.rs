@@ -1,16 +1,19 @@
 //! How users' text and durations appear in messages.
 
+use crate::passwords::mask_passwords;
 use std::fmt::{self, Display, Write};
 use std::time::Duration;
 
 const LONGEST_QUOTE: usize = 1000;
 
-/// Users' text on one line, unable to forge a log entry or steer a terminal.
-pub(crate) struct Plain<'a>(pub &'a str);
+/// Shows users' text on one line, with its passwords masked, and unable to forge a log entry or steer a
+/// terminal. Whatever a message quotes goes through this.
+pub struct Plain<'a>(pub &'a str);
 
 impl Display for Plain<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut chars = self.0.chars();
+        let text = mask_passwords(self.0);
+        let mut chars = text.chars();
         for c in chars.by_ref().take(LONGEST_QUOTE) {
             let breaks_or_reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
             if c.is_control() || breaks_or_reorders {

@@ -39,6 +39,7 @@ pub use crate::clock::{Clock, SystemClock, Tick, Timeout};
 pub use crate::error::Fault;
 pub use crate::options::{Dialect, Options, Value};
 pub use crate::per_process::PerProcess;
+pub use crate::text::Plain;
 pub use config::Hooks;
 pub use conversation::{Conversation, News, Next};
 pub use effects::{Created, Effects, Job, Outcome};

@@ -1,7 +1,8 @@
 //! Raw values from a host, and how each host spells names, units and misuse.
 
+use super::hints::meant;
 use crate::clock::Timeout;
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 use crate::text::Plain;
 use heck::ToLowerCamelCase;
 use std::fmt;
@@ -62,29 +63,24 @@ impl Dialect {
             Value::Float(number) => format!("{number:?}"),
             Value::Duration(duration) => format!("{duration:?}"),
             Value::Text(text) => format!("\"{}\"", Plain(text)),
-            Value::Other(shown) => shown.into(),
+            Value::Other(shown) => Plain(shown).to_string(),
         };
-        Error::config(format!("{name} must be {allowed}; got {shown}"))
+        Error::new(
+            ErrorKind::Config,
+            format!("{} must be {allowed}; got {shown}", Plain(name)),
+            None,
+        )
     }
 
-    /// The error for a name that is not among `known`, with the nearest one that is.
+    /// The error for a name that is not among `known`. It gives the one that was meant, or else all.
     pub fn unknown<S: AsRef<str>>(self, name: &str, known: impl IntoIterator<Item = S>) -> Error {
-        let name: String = name.chars().take(100).collect();
-        let letters = |name: &str| name.to_lowercase().replace('_', "");
-        let given = letters(&name);
-        let likeness = |other: &str| {
-            let other = letters(other);
-            match strsim::sorensen_dice(&given, &other) + strsim::jaro_winkler(&given, &other) {
-                // Other pools' short names, such as `max` and `timeout`, mean the first that has them.
-                _ if other != given && other.contains(&given) => 1.5,
-                score => score,
-            }
+        let known = Vec::from_iter(known);
+        let known = Vec::from_iter(known.iter().map(S::as_ref));
+        let advice = match meant(name, &known) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None => format!("the options are {}", known.join(", ")),
         };
-        let scored = known.into_iter().map(|other| (likeness(other.as_ref()), other));
-        let alike = scored.filter(|(score, _)| *score >= 0.9);
-        let nearest = alike.min_by(|(a, _), (b, _)| b.total_cmp(a)).map(|(_, name)| name);
-        let advice = nearest.map(|near| format!("; did you mean {}?", near.as_ref()));
-        Error::config(format!("unknown option \"{name}\"{}", advice.unwrap_or_default()))
+        Error::new(ErrorKind::Config, format!("unknown option \"{}\"; {advice}", Plain(name)), None)
     }
 
     fn whole(self, value: Value<'_>) -> Option<i128> {

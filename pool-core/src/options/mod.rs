@@ -1,6 +1,7 @@
 //! A pool's options. `table.rs` lists them, and this file stores them and sets them by name.
 
 mod dialect;
+mod hints;
 mod kinds;
 mod table;
 
@@ -123,8 +124,13 @@ impl Options {
 
 /// Names that bindings take beside the options, which a misspelling may also have meant.
 fn hook_names(dialect: Dialect) -> impl Iterator<Item = String> {
-    let own = if dialect == Dialect::Node { "trace_borrows" } else { "abort" };
-    ["create", "destroy", "validate", "reset", "is_broken", "on_event", own]
-        .into_iter()
+    let own: &[_] = match dialect {
+        Dialect::Rust | Dialect::C => &["abort"],
+        Dialect::Python => &["abort", "lend", "revoke"],
+        Dialect::Node => &["lend", "revoke", "keep_on", "trace_borrows"],
+    };
+    ["create", "destroy", "validate", "reset", "finish_reset", "is_broken", "on_event"]
+        .iter()
+        .chain(own)
         .map(move |name| dialect.spell(name, false))
 }

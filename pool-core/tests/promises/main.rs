@@ -12,6 +12,7 @@ mod observers;
 mod options;
 mod outages;
 mod overload;
+mod passwords;
 mod protocol;
 mod scale;
 mod script;

@@ -79,8 +79,36 @@ fn a_misspelling_is_answered_with_the_nearest_name() {
 }
 
 #[test]
-fn a_name_like_no_other_gets_no_guess() {
-    assert_eq!(refusal(Dialect::Node, "host", Value::Int(1)), "unknown option \"host\"");
+fn another_pools_name_is_answered_with_ours() {
+    for (dialect, given, meant) in [
+        (Dialect::Python, "pool_size", "max_size"),
+        (Dialect::Python, "max_connections", "max_size"),
+        (Dialect::Python, "pool_timeout", "acquire_timeout"),
+        (Dialect::Python, "pool_recycle", "max_lifetime"),
+        (Dialect::Python, "min_idle", "min_size"),
+        (Dialect::Python, "max_waiting", "max_waiters"),
+        (Dialect::Python, "max_inactive_connection_lifetime", "idle_timeout"),
+        (Dialect::Node, "connectionTimeoutMillis", "acquireTimeoutMs"),
+        (Dialect::Node, "connectionLimit", "maxSize"),
+        (Dialect::Node, "maxLifetimeSeconds", "maxLifetimeMs"),
+        (Dialect::Node, "testOnBorrow", "validate"),
+    ] {
+        let message = refusal(dialect, given, Value::Int(1));
+        assert!(message.ends_with(&format!("; did you mean {meant}?")), "{message}");
+    }
+}
+
+#[test]
+fn a_name_with_no_sure_match_gets_the_list_of_names() {
+    for given in ["host", "max_overflow", "connect_timeout", "statement_timeout", "mix_size", ""] {
+        let message = refusal(Dialect::Python, given, Value::Int(1));
+        let start = format!("unknown option \"{given}\"; the options are ");
+        let names = Vec::from_iter(message.strip_prefix(&start).expect(&message).split(", "));
+        assert!(Options::names(Dialect::Python).all(|name| names.contains(&&*name)));
+        assert!(names.contains(&"finish_reset"));
+    }
+    let of_one_call = Dialect::Node.unknown("max", ["timeoutMs", "priority"]);
+    assert!(of_one_call.message().ends_with("the options are timeoutMs, priority"));
 }
 
 #[test]

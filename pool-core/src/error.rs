@@ -90,18 +90,36 @@ impl From<Error> for std::io::Error {
     }
 }
 
+/// Wraps an error of `create` that trying again will not mend, such as a wrong password. The pool opens
+/// its breaker at once and seldom retries. Callers get the wrapped error as their error's `source`.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct PermanentError(Box<dyn std::error::Error + Send + Sync>);
+
+impl PermanentError {
+    /// Marks `cause`. Return this as it is: the pool does not look for it inside another error.
+    pub fn new(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Self(cause.into())
+    }
+}
+
 /// How a hook failed. The text is rendered up front, so that no user code runs under the pool's lock.
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub(crate) text: String,
     pub(crate) cause: Option<Cause>,
+    pub(crate) is_permanent: bool,
 }
 
 impl Fault {
-    /// A hook raised `cause`.
+    /// A hook raised `cause`, which may be a [`PermanentError`].
     pub fn raised(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
-        let cause = Cause::from(cause.into());
-        Self { text: Plain(cause.to_string().trim_end()).to_string(), cause: Some(cause) }
+        let cause = match cause.into().downcast::<PermanentError>() {
+            Ok(marked) => return Self { is_permanent: true, ..Self::raised(marked.0) },
+            Err(cause) => Cause::from(cause),
+        };
+        let described = Self::said(cause.to_string().trim_end());
+        Self { cause: Some(cause), ..described }
     }
 
     /// `validate` or `reset` answered no, without raising.
@@ -116,6 +134,6 @@ impl Fault {
 
     /// A failure that has only a description.
     pub fn said(text: &str) -> Self {
-        Self { text: Plain(text).to_string(), cause: None }
+        Self { text: Plain(text).to_string(), cause: None, is_permanent: false }
     }
 }

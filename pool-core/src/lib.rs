@@ -38,7 +38,7 @@ mod text;
 mod threaded;
 
 pub use engine::{Ending, Reset, Timeout};
-pub use error::{Cause, Error, ErrorKind};
+pub use error::{Cause, Error, ErrorKind, PermanentError};
 pub use event::{Event, EventKind, Hook, Reason};
 pub use options::IdleOrder;
 pub use stats::{CloseReport, Holder, ResourceInfo, ResourceState, Stats};

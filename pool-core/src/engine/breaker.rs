@@ -8,17 +8,20 @@ use crate::event::Hook;
 /// second, and keep an outage to a dozen creates in its first second.
 const PAUSES: [Span; 5] =
     [Span(12_500_000), Span::millis(31), Span::millis(78), Span::millis(195), LONGEST_PAUSE];
-const LONGEST_PAUSE: Span = Span::millis(250);
+pub(super) const LONGEST_PAUSE: Span = Span::millis(250);
+/// The pause after a permanent failure. A server may lock an account that keeps giving a wrong password.
+const PERMANENT_PAUSE: Span = Span::secs(1);
 
 pub(super) struct Breaker {
     threshold: usize,
     /// Failed rounds in a row.
     failures: usize,
     round: u32,
-    failing_since: Tick,
     retry_at: Tick,
     /// The hook that failed last. A new resource proves nothing until it has passed that one.
     blamed: Hook,
+    /// `create` marked the last round's failure as not worth retrying.
+    is_permanent: bool,
     /// The last failure and its time. Its cause is let go once creates work again.
     last: Option<(Fault, Tick)>,
     jitter: fastrand::Rng,
@@ -30,9 +33,9 @@ impl Breaker {
             threshold,
             failures: 0,
             round: 0,
-            failing_since: Tick(0),
             retry_at: Tick(0),
             blamed: Hook::Create,
+            is_permanent: false,
             last: None,
             jitter,
         }
@@ -58,8 +61,8 @@ impl Breaker {
         self.round
     }
 
-    pub fn failing_since(&self) -> Tick {
-        self.failing_since
+    pub fn is_permanent(&self) -> bool {
+        self.is_permanent
     }
 
     pub fn retry_at(&self) -> Tick {
@@ -79,32 +82,47 @@ impl Breaker {
     /// dropping outside the lock.
     pub fn fail(&mut self, round: u32, hook: Hook, fault: Fault, now: Tick) -> Option<Fault> {
         if round == self.round {
-            if !self.is_failing() {
-                self.failing_since = now;
-            }
             self.failures += 1;
             self.blamed = hook;
-            let pause = PAUSES.get(self.failures - 1).filter(|_| !self.is_open());
-            let Span(longest) = *pause.unwrap_or(&LONGEST_PAUSE);
-            let pause = Span(self.jitter.u64(longest / 5 * 4..=longest));
+            self.is_permanent = fault.is_permanent && hook == Hook::Create;
+            // With no threshold, the user has asked that callers wait through any failure.
+            if self.is_permanent && self.threshold != usize::MAX {
+                self.failures = self.failures.max(self.threshold);
+            }
+            let pause = self.draw_pause();
             self.start_round(now + pause);
         }
         self.last.replace((fault, now)).map(|(previous, _)| previous)
     }
 
-    pub fn start_round(&mut self, at: Tick) {
+    fn draw_pause(&mut self) -> Span {
+        if self.is_permanent {
+            return PERMANENT_PAUSE;
+        }
+        let pause = PAUSES.get(self.failures - 1).filter(|_| !self.is_open());
+        let Span(longest) = *pause.unwrap_or(&LONGEST_PAUSE);
+        Span(self.jitter.u64(longest / 5 * 4..=longest))
+    }
+
+    fn start_round(&mut self, at: Tick) {
         self.round = self.round.wrapping_add(1);
         self.retry_at = at;
     }
 
+    /// Lets the next create start with no pause, whatever the last failure was.
+    pub fn retry_at_once(&mut self, now: Tick) {
+        self.is_permanent = false;
+        self.start_round(now);
+    }
+
     /// A retry has begun. If it hangs, the next is due after the longest pause.
     pub fn retrying(&mut self, now: Tick) {
-        self.retry_at = now + LONGEST_PAUSE;
+        self.retry_at = now + if self.is_permanent { PERMANENT_PAUSE } else { LONGEST_PAUSE };
     }
 
     /// Returns the last cause, for dropping outside the lock.
     pub fn succeed(&mut self) -> Option<Cause> {
-        self.failures = 0;
+        (self.failures, self.is_permanent) = (0, false);
         self.last.as_mut().and_then(|(fault, _)| fault.cause.take())
     }
 }

@@ -153,7 +153,10 @@ impl Reporter {
     }
 
     pub fn breaker_opened<W>(&self, breaker: &Breaker, step: &mut Step<'_, W>) {
-        let what = format_args!("breaker open, so callers fail at once; {}", last_failure(breaker));
+        let what = format_args!(
+            "breaker open, so callers fail at once unless a loan can serve them; {}",
+            last_failure(breaker)
+        );
         self.warn(EventKind::BreakerOpen, what, breaker.cause(), step);
     }
 

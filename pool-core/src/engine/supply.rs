@@ -1,6 +1,6 @@
 //! When to start a create, given who is waiting and how creates have been faring.
 
-use super::breaker::Breaker;
+use super::breaker::{Breaker, LONGEST_PAUSE};
 use super::config::Config;
 use super::inventory::{Inventory, LEAST_PATIENCE, State};
 use super::reporter::Reporter;
@@ -13,12 +13,9 @@ use crate::event::Hook;
 /// How long the reply to a reset is waited for before other means are tried. Past that a worker costs
 /// little beside the wait, and a thread is better off in the queue, where any resource will do.
 pub(super) const REPLY_PATIENCE: Span = Span::millis(10);
-/// A server that refuses a spare may be at its connection limit, so it is seldom asked again.
-const SPARE_RETRY: Span = Span::secs(30);
-/// An open breaker that has not been probed for this long says little about the present.
-const OLD_NEWS: Span = Span::secs(5);
-/// With the breaker open, callers still queue if a sound lease came back this recently.
-const STILL_COMING_BACK: Span = Span::secs(1);
+/// How seldom a create that nobody waits for is retried, where that is likely to be in vain: after a
+/// permanent failure, or for a spare, since the server may be at its connection limit.
+const SLOW_RETRY: Span = Span::secs(30);
 
 /// Who is waiting for a resource that no idle one can serve.
 #[derive(Clone, Copy)]
@@ -30,15 +27,25 @@ pub(super) struct Demand {
 
 pub(super) struct Supply {
     breaker: Breaker,
-    /// Until then callers queue behind a probe, since the failure that opened the breaker is old news.
-    trusts_probe_until: Tick,
+    /// A lone caller came after the last create began, so no failure has yet been its own.
+    owes_attempt: bool,
+    recheck: Option<Recheck>,
+}
+
+/// The last failure may no longer hold, so callers queue until a new attempt has confirmed it.
+#[derive(Clone, Copy)]
+struct Recheck {
+    /// Only the failure of a create with a higher serial confirms it.
+    after_serial: u64,
+    /// The attempt may hang, so callers wait for it no longer than this.
+    until: Tick,
 }
 
 /// Starting creates.
 impl Supply {
     pub fn new(config: &Config) -> Self {
         let breaker = Breaker::new(config.options.breaker_threshold, config.jitter());
-        Self { breaker, trusts_probe_until: Tick(0) }
+        Self { breaker, owes_attempt: false, recheck: None }
     }
 
     #[inline]
@@ -89,15 +96,17 @@ impl Supply {
         inventory: &mut Inventory,
         step: &mut Step<'_, W>,
     ) -> bool {
-        if !inventory.has_room() || !self.may_create(inventory, step) {
+        if !inventory.has_room() || !self.may_create(demand, inventory, step) {
             return false;
         }
-        let Some(id) = inventory.start_create(self.breaker.round(), step) else { return false };
         let now = step.now();
+        // Nobody asked when this attempt fell due, so the last failure is old.
+        if now >= self.breaker.retry_at() + LONGEST_PAUSE {
+            self.begin_recheck(inventory, now);
+        }
+        let Some(id) = inventory.start_create(self.breaker.round(), step) else { return false };
+        self.owes_attempt = false;
         if self.breaker.is_failing() {
-            if now - self.breaker.retry_at() >= OLD_NEWS {
-                self.trusts_probe_until = now + LEAST_PATIENCE;
-            }
             self.breaker.retrying(now);
             inventory.expected.begin_retry(id);
         }
@@ -111,7 +120,7 @@ impl Supply {
         true
     }
 
-    fn may_create<W>(&self, inventory: &Inventory, step: &mut Step<'_, W>) -> bool {
+    fn may_create<W>(&self, demand: Demand, inventory: &Inventory, step: &mut Step<'_, W>) -> bool {
         if inventory.resources.undecided() >= inventory.limits().max_creating {
             return false;
         }
@@ -119,6 +128,9 @@ impl Supply {
             return true;
         }
         let mut due = self.breaker.retry_at();
+        if self.breaker.is_permanent() && demand.callers == 0 && !demand.is_opening {
+            due = due + SLOW_RETRY;
+        }
         if let Some(retry) = inventory.expected.retry().filter(|_| !self.breaker.is_open()) {
             due = due.max(inventory.resources[retry].born + inventory.expected.patience());
         }
@@ -126,7 +138,7 @@ impl Supply {
     }
 
     fn may_ask_for_spare<W>(&self, step: &mut Step<'_, W>) -> bool {
-        !self.breaker.is_failing() || step.now() >= self.breaker.retry_at() + SPARE_RETRY
+        !self.breaker.is_failing() || step.now() >= self.breaker.retry_at() + SLOW_RETRY
     }
 
     /// How many of these queued callers should have a resource made, though jobs are finishing resets.
@@ -165,6 +177,7 @@ impl Supply {
         step: &mut Step<'_, W>,
     ) {
         inventory.end_trial(id);
+        self.recheck = None;
         let was_open = self.breaker.is_open();
         step.effects.errors_to_drop.extend(self.breaker.succeed());
         if was_open {
@@ -183,7 +196,7 @@ impl Supply {
         step: &mut Step<'_, W>,
     ) {
         inventory.end_trial(id);
-        self.trusts_probe_until = Tick(0);
+        self.recheck.take_if(|it| inventory.resources[id].serial > it.after_serial);
         let was_open = self.breaker.is_open();
         let fault = reporter.create_failed(hook, fault, &self.breaker, step);
         let previous = self.breaker.fail(inventory.resources[id].round, hook, fault, step.now());
@@ -192,24 +205,53 @@ impl Supply {
             reporter.breaker_opened(&self.breaker, step);
         }
     }
+}
 
-    /// Lets the next create start without the breaker's pause.
-    pub fn retry_at_once(&mut self, now: Tick) {
-        self.breaker.start_round(now);
+/// Whom an open breaker may fail.
+impl Supply {
+    /// Whatever made creates fail may have been put right.
+    pub fn retry_at_once(&mut self, inventory: &Inventory, now: Tick) {
+        self.breaker.retry_at_once(now);
+        self.begin_recheck(inventory, now);
     }
 
-    /// With the breaker open, whether callers have more to wait for than the creates that are failing.
-    pub fn is_worth_waiting<W>(&self, inventory: &Inventory, step: &mut Step<'_, W>) -> bool {
-        let resources = &inventory.resources;
-        let mut until = self.trusts_probe_until;
-        if resources.count(State::Lent) > 0
-            && resources.last_sound_return() > self.breaker.failing_since()
-        {
-            until = until.max(resources.last_sound_return() + STILL_COMING_BACK);
+    /// A resource has been destroyed, which makes room on a server that was at its limit.
+    pub fn note_destroyed(&mut self, inventory: &Inventory, now: Tick) {
+        if self.breaker.blames(Hook::Create) {
+            self.begin_recheck(inventory, now);
         }
-        step.must_wait_until(until)
+    }
+
+    fn begin_recheck(&mut self, inventory: &Inventory, now: Tick) {
+        self.recheck = self.breaker.is_failing().then(|| Recheck {
+            after_serial: inventory.resources.last_serial(),
+            until: now.max(self.breaker.retry_at()) + LEAST_PATIENCE,
+        });
+    }
+
+    /// A caller has come while nobody else was waiting. It may wait for the next create.
+    pub fn promise_attempt(&mut self) {
+        self.owes_attempt = self.breaker.is_failing();
+    }
+
+    /// No attempt can be made while stuck hooks take up all the room.
+    pub fn owes_attempt(&self, inventory: &Inventory) -> bool {
+        self.owes_attempt && (inventory.has_room() || inventory.resources.unstuck() > 0)
+    }
+
+    /// With the breaker open, how many callers have something to wait for.
+    pub fn callers_with_hope<W>(&self, inventory: &Inventory, step: &mut Step<'_, W>) -> usize {
+        let resources = &inventory.resources;
+        let may_serve_all = resources.has_healthy()
             || resources.resetting() > 0
             || resources.live() >= inventory.limits().max_size
+            // A recheck follows each of these destroys.
+            || (resources.retiring() > 0 && self.breaker.blames(Hook::Create))
+            || self.recheck.is_some_and(|it| step.must_wait_until(it.until));
+        if may_serve_all {
+            return usize::MAX;
+        }
+        inventory.expected.total().max(self.owes_attempt(inventory).into())
     }
 }
 

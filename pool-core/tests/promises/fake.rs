@@ -19,6 +19,7 @@ pub const fn secs(secs: u64) -> Duration {
 pub enum Answer {
     Passes,
     Fails,
+    FailsPermanently,
     Refuses,
 }
 
@@ -28,6 +29,7 @@ pub struct Behaviour(pub Answer, pub Option<Duration>);
 
 pub const OK: Behaviour = Behaviour(Answer::Passes, Some(Duration::ZERO));
 pub const FAIL: Behaviour = Behaviour(Answer::Fails, Some(Duration::ZERO));
+pub const PERMANENT: Behaviour = Behaviour(Answer::FailsPermanently, Some(Duration::ZERO));
 pub const REFUSE: Behaviour = Behaviour(Answer::Refuses, Some(Duration::ZERO));
 pub const HANG: Behaviour = Behaviour(Answer::Passes, None);
 

@@ -2,7 +2,7 @@
 
 use crate::fake::{FAIL, HANG, OK, ms, secs};
 use crate::outages::{failing, open_breaker};
-use crate::script::{Stage, check};
+use crate::script::{Stage, check, wait_until};
 use crate::sim::{Sim, task};
 use millpond::engine::CloseWait;
 use millpond::{Ending, ErrorKind, Hook, Timeout};
@@ -13,10 +13,10 @@ fn a_hung_background_probe_keeps_nobody_waiting() {
     open_breaker(&mut sim);
     sim.fake.script(Hook::Create, [HANG, OK]);
     sim.sleep(ms(260));
-    let early = sim.request(task());
-    assert_eq!(sim.outcome(early).unwrap_err().kind(), ErrorKind::Unavailable);
-    sim.sleep(ms(250));
-    assert_eq!(sim.acquire().1, 7);
+    let (began, [lone, other]) = (sim.now(), [(); 2].map(|()| sim.request(task())));
+    assert_eq!(sim.outcome(other).unwrap_err().kind(), ErrorKind::Unavailable);
+    assert_eq!(sim.outcome(lone).unwrap(), 7);
+    assert!(sim.since(began) <= ms(250));
 }
 
 #[test]
@@ -225,7 +225,10 @@ fn a_retry_whose_caller_has_left_blocks_the_next_for_one_pause_only() {
 fn a_caller_starts_its_own_probe_rather_than_inherit_a_hung_one() {
     let mut sim = Sim::with("", &[]);
     let (holder, _) = sim.acquire();
-    open_breaker(&mut sim);
+    sim.fake.script(Hook::Create, [FAIL]);
+    let leaver = sim.request(task());
+    wait_until(&mut sim, "breaker_open=1");
+    sim.cancel(leaver);
     sim.fake.script(Hook::Create, [HANG, OK]);
     sim.sleep(ms(250));
     let served_otherwise = sim.request(task());

@@ -18,6 +18,7 @@ mod scale;
 mod script;
 mod sim;
 mod simulation;
+mod simulation_breaker;
 mod singleton;
 mod threaded;
 mod threaded_stage;

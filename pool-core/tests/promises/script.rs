@@ -1,6 +1,6 @@
 //! Plays the scenarios that every language shares.
 
-use crate::fake::{FAIL, Fake, HANG, HOOKS, OK, REFUSE, ms, secs};
+use crate::fake::{FAIL, Fake, HANG, HOOKS, OK, PERMANENT, REFUSE, ms, secs};
 use millpond::engine::{Dialect, Options, Value};
 use millpond::{Ending, Error, ErrorKind, Hook, Stats, Timeout};
 use std::collections::HashMap;
@@ -87,6 +87,7 @@ fn script_hook(fake: &mut Fake, words: &[&str]) {
     let behaviours = behaviours.iter().map(|word| match *word {
         "ok" => OK,
         "fail" => FAIL,
+        "permanent" => PERMANENT,
         "refuse" => REFUSE,
         "slow" => OK.after(ms(50)),
         "hang" => HANG,

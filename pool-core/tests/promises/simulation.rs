@@ -2,9 +2,10 @@
 //!
 //! `MILLPOND_SEEDS=a..b` chooses the seeds; a single seed is replayed with its history printed.
 
-use crate::fake::{Behaviour, FAIL, Fake, HANG, HOOKS, OK, REFUSE, ms};
+use crate::fake::{Behaviour, FAIL, Fake, HANG, HOOKS, OK, PERMANENT, REFUSE, ms};
 use crate::script::{Stage, options};
 use crate::sim::{Caller, Fact, Sim, later, task, thread};
+use crate::simulation_breaker::BreakerReferee;
 use fastrand::Rng;
 use millpond::engine::{Clock, CloseWait, Request, Tick, Value};
 use millpond::{Ending, ErrorKind, EventKind, Hook, Reset, ResourceState, Timeout};
@@ -48,6 +49,7 @@ struct Referee {
     was_open: bool,
     last_probe: Option<Tick>,
     last_reset_job: Tick,
+    breaker: BreakerReferee,
     /// Callers that have timed out, been cancelled or been interrupted.
     give_ups: u64,
     out_of_turn: u64,
@@ -61,7 +63,7 @@ fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
 fn behaviours(rng: &mut Rng) -> Vec<Behaviour> {
     let trouble = pick(rng, &[0, 1, 1, 3, 10]);
     let one = |rng: &mut Rng| {
-        let bad = [FAIL, FAIL, REFUSE, HANG];
+        let bad = [FAIL, FAIL, FAIL, PERMANENT, REFUSE, REFUSE, HANG, HANG];
         let Behaviour(answer, delay) = if rng.u32(..10) < trouble { pick(rng, &bad) } else { OK };
         Behaviour(answer, delay.map(|_| ms(pick(rng, &[0, 0, 0, 1, 8, 60, 400]))))
     };
@@ -132,6 +134,7 @@ fn set_up(rng: &mut Rng, seed: u64, verbose: bool) -> (Sim, Referee) {
         was_open,
         last_probe,
         last_reset_job: Tick(0),
+        breaker: BreakerReferee::default(),
         give_ups: 0,
         out_of_turn: 0,
         verbose,
@@ -164,6 +167,7 @@ fn play(seed: u64, verbose: bool) {
         }
         match (action, holder, recent) {
             (0..55, ..) => {
+                referee.breaker.before_request(&mut sim);
                 sim.request(Request { timeout, priority: pick(rng, &[0, 0, 0, 1, -1]), ..caller });
             }
             (55..62, ..) => _ = sim.try_as(caller.borrower),
@@ -185,6 +189,7 @@ fn play(seed: u64, verbose: bool) {
             (133..135, ..) => {
                 (referee.retired_through, referee.last_probe) =
                     (sim.fake.calls(Hook::Create), None);
+                referee.breaker.retired_all();
                 sim.retire_all();
             }
             (135..138, ..) => _ = sim.start_open(timeout),
@@ -244,6 +249,7 @@ impl Referee {
                 _ => false,
             };
             if casts_doubt {
+                self.breaker.has_doubt = true;
                 self.records.values_mut().for_each(|record| record.sound_since = None);
             }
             if self.verbose {
@@ -265,6 +271,7 @@ impl Referee {
             if self.verbose {
                 println!("    {fact:?}");
             }
+            self.breaker.judge(&fact, sim);
             self.judge(fact, &mut queue, sim);
         }
         self.arrivals.retain(|&caller, _| sim.is_waiting(caller));
@@ -354,7 +361,7 @@ impl Referee {
                 assert!(!sim.engine.is_closed(), "waited for a reply after close");
                 self.last_reset_job = now;
             }
-            Fact::Began(_) => {}
+            Fact::Began(_) | Fact::FailedPermanently(_) | Fact::FoundBroken => {}
             Fact::Proved(hook, number) => {
                 let record = self.records.entry(number).or_default();
                 record.proved = now;
@@ -423,7 +430,7 @@ impl Referee {
         let counts_on_resets = resetting > 0 && sim.timer <= later(self.last_reset_job, patience);
         if all_quiet && stats.size < stats.max_size && !counts_on_resets {
             assert!(stats.create_failures > 0, "there is room, but nothing is being made");
-            assert!(sim.timer <= later(now, ms(250)), "nothing would retry");
+            assert!(sim.timer <= self.breaker.retry_due(now), "nothing would retry");
         }
     }
 }

@@ -4,7 +4,8 @@ use crate::fake::{Answer, Behaviour, Boom, Fake};
 use crate::script::{self, Stage};
 use millpond::engine::{Loan, Options};
 use millpond::{
-    Acquire, BoxError, Builder, Call, Ending, Error, Factory, Hook, Lease, Pool, Stats, Timeout,
+    Acquire, BoxError, Builder, Call, Ending, Error, Factory, Hook, Lease, PermanentError, Pool,
+    Stats, Timeout,
 };
 use std::ops::DerefMut;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, RwLock};
@@ -35,9 +36,12 @@ impl Scripted {
         (answer, number)
     }
 
-    fn attempt(&self, hook: Hook, number: u64) -> Result<u64, Boom> {
-        let (answer, number) = self.run(hook, number);
-        if answer == Answer::Passes { Ok(number) } else { Err(Boom) }
+    fn attempt(&self, hook: Hook, number: u64) -> Result<u64, BoxError> {
+        match self.run(hook, number) {
+            (Answer::Passes, number) => Ok(number),
+            (Answer::FailsPermanently, _) => Err(PermanentError::new(Boom).into()),
+            _ => Err(Boom.into()),
+        }
     }
 
     pub fn lift(&self) {
@@ -74,13 +78,13 @@ impl Scripted {
 
 impl Factory for Scripted {
     type Resource = u64;
-    type Error = Boom;
+    type Error = BoxError;
 
-    fn create(&self, _: &Call) -> Result<u64, Boom> {
+    fn create(&self, _: &Call) -> Result<u64, BoxError> {
         self.attempt(Hook::Create, 0)
     }
 
-    fn destroy(&self, number: u64, _: &Call) -> Result<(), Boom> {
+    fn destroy(&self, number: u64, _: &Call) -> Result<(), BoxError> {
         self.attempt(Hook::Destroy, number).map(drop)
     }
 }

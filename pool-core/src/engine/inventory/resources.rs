@@ -23,7 +23,8 @@ pub struct Resources {
     suspicions: u64,
     /// Loans made, less those that hot slots have yet to be asked about.
     loans: u64,
-    last_sound_return: Tick,
+    /// A hook has found a used resource dead, and none has been made, validated or returned since.
+    is_last_news_bad: bool,
 }
 
 /// Looking up and counting.
@@ -90,7 +91,7 @@ impl Resources {
         self.records.len()
     }
 
-    pub(super) fn last_serial(&self) -> u64 {
+    pub fn last_serial(&self) -> u64 {
         self.last_serial
     }
 
@@ -98,9 +99,10 @@ impl Resources {
         self.loans
     }
 
-    /// When a loan last ended with no error.
-    pub fn last_sound_return(&self) -> Tick {
-        self.last_sound_return
+    /// Whether some resource that has passed its trial is likely to be lent again, however long its
+    /// present loan. Resources tend to die together, so one that is found dead casts doubt on the rest.
+    pub fn has_healthy(&self) -> bool {
+        self.live() > self.on_trial && !self.is_last_news_bad
     }
 }
 
@@ -185,6 +187,12 @@ impl Resources {
     pub(super) fn trust(&mut self, id: SlotId, at: Tick) {
         let (epoch, record) = (self.epoch(), self.edit(id));
         (record.trusted_in, record.trusted_at) = (epoch, at);
+        self.is_last_news_bad = false;
+    }
+
+    /// Call this with no slot hot, so that the next sound return is seen.
+    pub fn note_dead(&mut self) {
+        self.is_last_news_bad = true;
     }
 
     pub fn suspect_all(&mut self) {
@@ -233,8 +241,6 @@ impl Resources {
         (record.used_at, record.is_leak_reported) = (now, false);
         if returning.failed {
             record.trusted_in = 0;
-        } else {
-            self.last_sound_return = self.last_sound_return.max(now);
         }
     }
 
@@ -278,7 +284,6 @@ impl Resources {
             record.uses += claims;
             (record.used_at, record.trusted_at) = (stamp, stamp);
             self.loans += claims;
-            self.last_sound_return = self.last_sound_return.max(stamp);
         }
         let is_idle = seen.phase() == Phase::Idle;
         self.set_state(id, if is_idle { State::Idle } else { State::Lent });

@@ -85,6 +85,7 @@ impl<W: Clone> Ledger<W> {
             _ => {
                 self.reporter.destroyed(&self.inventory.resources[id], step);
                 self.inventory.remove(id);
+                self.supply.note_destroyed(&self.inventory, step.now());
             }
         }
     }
@@ -109,7 +110,7 @@ impl<W: Clone> Ledger<W> {
             self.reporter.hook_failed(Hook::Validate, fault, step);
         }
         self.inventory.expected.set_validations_failing(true);
-        self.idle.suspect_all(&mut self.inventory);
+        self.found_dead(id);
     }
 
     /// A hook has run past its timeout. Its resource retires when the hook really ends.
@@ -123,7 +124,7 @@ impl<W: Clone> Ledger<W> {
             Hook::Reset => {
                 self.inventory.end_trial(id);
                 self.reporter.hook_failed(hook, fault, step);
-                self.idle.suspect_all(&mut self.inventory);
+                self.found_dead(id);
             }
             _ => self.reporter.hook_failed(hook, fault, step),
         }
@@ -132,7 +133,20 @@ impl<W: Clone> Ledger<W> {
     /// Retires a resource that has gone wrong, and suspects the idle ones of the same.
     pub(super) fn discard(&mut self, id: SlotId, reason: Reason, step: &mut Step<'_, W>) {
         self.inventory.retire(id, reason, step);
+        match reason {
+            Reason::Broken | Reason::ResetFailed => self.found_dead(id),
+            _ => self.idle.suspect_all(&mut self.inventory),
+        }
+    }
+
+    /// A hook has failed a resource. Unlike a borrower's error, that casts doubt on the lent ones too,
+    /// unless the resource was new, in which case its create is to blame.
+    fn found_dead(&mut self, id: SlotId) {
         self.idle.suspect_all(&mut self.inventory);
+        if self.inventory.resources[id].uses > 0 {
+            self.idle.cool_all(&mut self.inventory.resources);
+            self.inventory.resources.note_dead();
+        }
     }
 
     pub(super) fn discard_unreset(&mut self, id: SlotId, fault: Fault, step: &mut Step<'_, W>) {

@@ -29,8 +29,8 @@ impl<W: Clone> Ledger<W> {
         }
         let times = self.queue.arrive(request, self.inventory.config(), step);
         self.write_off_hung_jobs(step);
-        if self.supply.breaker().is_open() {
-            self.admit_past_breaker(step)?;
+        if self.supply.breaker().is_failing() {
+            self.admit_past_breaker(request, step)?;
         }
         Ok(Acquired::Queued(self.queue.wait_for_loan(name(), borrower, request, times, step)))
     }
@@ -100,22 +100,27 @@ impl<W: Clone> Ledger<W> {
     }
 
     /// With the breaker open, a new caller may queue only if there is something for it to wait for.
-    fn admit_past_breaker(&mut self, step: &mut Step<'_, W>) -> Result<(), Error> {
+    #[cold]
+    fn admit_past_breaker(
+        &mut self,
+        request: &Request,
+        step: &mut Step<'_, W>,
+    ) -> Result<(), Error> {
+        if self.queue.borrowers() == 0 && !self.queue.has_open() && request.resume.is_none() {
+            self.supply.promise_attempt();
+        }
+        if !self.supply.breaker().is_open() {
+            return Ok(());
+        }
         if step.now() >= self.supply.breaker().retry_at() {
             self.inventory.expected.write_off_beyond(self.queue.borrowers());
         }
         let callers = self.queue.borrowers() + 1;
         self.start_jobs_for(callers, step);
-        if self.is_hopeless_for(callers, step) {
+        if callers > self.supply.callers_with_hope(&self.inventory, step) {
             return Err(self.reporter.unavailable(self.supply.breaker()));
         }
         Ok(())
-    }
-
-    /// With the breaker open, whether some of so many callers have nothing to wait for.
-    fn is_hopeless_for(&self, callers: usize, step: &mut Step<'_, W>) -> bool {
-        callers > self.inventory.expected.total()
-            && !self.supply.is_worth_waiting(&self.inventory, step)
     }
 }
 
@@ -182,11 +187,12 @@ impl<W: Clone> Ledger<W> {
 
     /// With the breaker open, fails the callers who have nothing to wait for, from the back of the queue.
     pub(super) fn fail_hopeless_waiters(&mut self, step: &mut Step<'_, W>) {
-        if !self.is_hopeless_for(self.queue.demand(), step) {
+        let with_hope = self.supply.callers_with_hope(&self.inventory, step);
+        if self.queue.demand() <= with_hope {
             return;
         }
         let error = self.reporter.unavailable(self.supply.breaker());
-        while self.queue.borrowers() > self.inventory.expected.total()
+        while self.queue.borrowers() > with_hope
             && let Some(last) = self.queue.last()
         {
             self.queue.wake(last, Outcome::Failed(error.clone()), step);

@@ -27,6 +27,9 @@ impl<W: Clone> Ledger<W> {
         if self.inventory.is_opened() {
             return Ok(None);
         }
+        if !self.queue.has_open() {
+            self.supply.promise_attempt();
+        }
         let timeout = resume.map_or(timeout, |earlier| earlier.deadline.after(step.now()).into());
         let timeout = timeout.or(self.config().options.acquire_timeout);
         Ok(Some(self.queue.wait_for_open_or_close(name(), Goal::Open, timeout, step)))
@@ -48,8 +51,7 @@ impl<W: Clone> Ledger<W> {
 
     pub fn retire_all(&mut self, step: &mut Step<'_, W>) {
         self.inventory.mark_all_for_retirement();
-        // Whatever made creates fail may be what the caller has just put right.
-        self.supply.retry_at_once(step.now());
+        self.supply.retry_at_once(&self.inventory, step.now());
         self.sweep(step);
     }
 
@@ -90,7 +92,10 @@ impl<W: Clone> Ledger<W> {
             let breaker = self.supply.breaker();
             if self.inventory.is_opened() {
                 self.queue.wake(id, Outcome::Opened, step);
-            } else if breaker.is_open() && self.inventory.resources.undecided() == 0 {
+            } else if breaker.is_open()
+                && self.inventory.resources.undecided() == 0
+                && !self.supply.owes_attempt(&self.inventory)
+            {
                 self.queue.wake(id, Outcome::Failed(self.reporter.unavailable(breaker)), step);
             } else {
                 break;

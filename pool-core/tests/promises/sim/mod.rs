@@ -9,7 +9,7 @@ use millpond::engine::{
     Borrower, Clock, CloseWait, Conversation, Created, Effects, Engine, Fault, Hooks, Job, Loan,
     News, Next, Options, Outcome, Released, Request, Returning, Site, Tick, Ticket, Verdict,
 };
-use millpond::{Ending, Error, Hook, Reset, Timeout};
+use millpond::{Ending, Error, Hook, PermanentError, Reset, Timeout};
 use replies::Reply;
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -85,6 +85,9 @@ pub enum Fact {
     Lent(u64),
     Failed(usize, Error),
     Began(Hook),
+    /// This create failed, and said not to retry.
+    FailedPermanently(u64),
+    FoundBroken,
     /// A resource was made, validated or reset.
     Proved(Hook, u64),
     Returned(u64, Ending),
@@ -98,7 +101,7 @@ pub struct Sim {
     pub requests: Vec<Request>,
     pub conversations: Vec<Conversation>,
     /// Whether each caller wants a loan, and so joins the queue when it waits.
-    borrows: Vec<bool>,
+    pub borrows: Vec<bool>,
     pub asked_at: Vec<Tick>,
     /// By resource, the replies that have yet to be found good.
     pub replies: BTreeMap<u64, Reply>,
@@ -125,6 +128,7 @@ fn result(answer: Answer) -> Result<(), Fault> {
     match answer {
         Answer::Passes => Ok(()),
         Answer::Fails => Err(Fault::raised(Boom)),
+        Answer::FailsPermanently => Err(Fault::raised(PermanentError::new(Boom))),
         Answer::Refuses => Err(Fault::refused()),
     }
 }
@@ -234,6 +238,9 @@ impl Sim {
                 self.fake.end(hook, number, answer);
                 if answer == Answer::Passes && matches!(hook, Hook::Create | Hook::Validate) {
                     self.note(Fact::Proved(hook, number));
+                }
+                if answer == Answer::FailsPermanently && hook == Hook::Create {
+                    self.note(Fact::FailedPermanently(number));
                 }
                 if answer == Answer::Passes && hook == Hook::Reset {
                     self.replies.remove(&number);
@@ -380,7 +387,9 @@ impl Sim {
         self.fake.has(Hook::IsBroken).then_some(())?;
         let (Behaviour(answer, _), _) = self.fake.begin(Hook::IsBroken, number);
         self.fake.end(Hook::IsBroken, number, answer);
-        result(answer).err().map(|fault| (answer == Answer::Fails).then_some(fault))
+        let fault = result(answer).err()?;
+        self.note(Fact::FoundBroken);
+        Some((answer != Answer::Refuses).then_some(fault))
     }
 
     fn hold(&mut self, caller: usize, loan: Loan) {

@@ -454,6 +454,11 @@ millpond_status millpond_call_fail_with(struct millpond_call *call,
                                         void *payload,
                                         millpond_free_fn free_payload);
 
+// As `millpond_call_fail`, for a `create` that trying again will not mend, as with a wrong password.
+// The breaker opens at once, and retries are few. For a payload, call `millpond_call_fail_with` too.
+millpond_status millpond_call_fail_permanently(struct millpond_call *call,
+                                               const char *text);
+
 // Makes a pool, which starts nothing until it is used. On failure `*pool` is NULL.
 millpond_status millpond_pool_new(const struct millpond_config *config,
                                   struct millpond_pool **pool,

@@ -69,8 +69,8 @@ pub fn is_closed(env: &Env, pool: u32) -> Result<bool> {
 
 /// Gives the number and text of what a hook threw. The operation that reports its failure comes next.
 #[napi(catch_unwind)]
-pub fn note_thrown(env: &Env, pool: u32, id: u32, text: String) -> Result<()> {
-    Host::with(env, |host| host.pools[pool as usize].note_thrown(id, text))
+pub fn note_thrown(env: &Env, pool: u32, id: u32, text: String, is_permanent: bool) -> Result<()> {
+    Host::with(env, |host| host.pools[pool as usize].note_thrown(id, text, is_permanent))
 }
 
 /// Returns the number that stands for a place in the user's code, for `Register.Site`.

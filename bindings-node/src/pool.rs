@@ -78,8 +78,9 @@ impl Pool {
         loan
     }
 
-    pub fn note_thrown(&mut self, id: u32, text: String) {
-        self.fault = Some(Fault::raised(Thrown { id, text, on_drop: self.on_drop.clone() }));
+    pub fn note_thrown(&mut self, id: u32, text: String, is_permanent: bool) {
+        let thrown = Thrown { id, text, on_drop: self.on_drop.clone() };
+        self.fault = Some(Fault::raised(thrown).permanent(is_permanent));
     }
 }
 

@@ -3,7 +3,7 @@ const assert = require('node:assert/strict');
 const { AsyncLocalStorage } = require('node:async_hooks');
 const { once } = require('node:events');
 const { test } = require('node:test');
-const { ConfigError, UnavailableError } = require('millpond');
+const { ConfigError, PermanentError, UnavailableError } = require('millpond');
 const { gate, poolFor, runCleanly, sleep, until } = require('./support/fakes');
 
 for (const [hook, results, areKept] of [
@@ -42,6 +42,15 @@ test('whatever create throws is the cause, and its text stays on one line', asyn
     assert.equal(error.cause, thrown);
     assert.equal(events[0].error, thrown);
   }
+});
+
+test('what a PermanentError wraps is the cause', async (t) => {
+  const thrown = new RangeError('wrong password');
+  const { pool } = poolFor(t, { create: () => Promise.reject(new PermanentError(thrown)) });
+  const error = await pool.acquire().catch((failure) => failure);
+  assert.ok(error instanceof UnavailableError);
+  assert.equal(error.cause, thrown);
+  assert.equal(pool.stats().createFailures, 1);
 });
 
 test('an isBroken that gives a promise is a ConfigError', async (t) => {

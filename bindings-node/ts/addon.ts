@@ -134,7 +134,12 @@ export declare const enum Next {
 }
 
 /** Gives the number and text of what a hook threw. The operation that reports its failure comes next. */
-export declare function noteThrown(pool: number, id: number, text: string): void;
+export declare function noteThrown(
+  pool: number,
+  id: number,
+  text: string,
+  isPermanent: boolean,
+): void;
 
 /** What TypeScript asks of a pool, or tells it. */
 export declare const enum Operation {

@@ -3,6 +3,7 @@
 export {
   AcquireTimeoutError,
   ConfigError,
+  PermanentError,
   PoolClosedError,
   PoolError,
   QueueFullError,

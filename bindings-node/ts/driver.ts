@@ -1,7 +1,7 @@
 /** Tells one pool's engine what has happened, and carries out the effects that come back. */
 import { Effect, Float, Operation, Register } from './addon';
 import { detached } from './context';
-import { describe, toError } from './errors';
+import { describe, isPermanent, toError } from './errors';
 import { Listeners } from './listeners';
 import { addon, perform, read, readFloat, write } from './native';
 import { type Callbacks, readCallbacks, readFlag, readSettings } from './options';
@@ -136,11 +136,12 @@ export class Driver<T> {
   }
 
   /** Keeps what a hook threw. The operation that reports its failure must come next. */
-  noteThrown(error: unknown): void {
+  noteThrown(thrown: unknown): void {
+    const error = isPermanent(thrown) ? thrown.cause : thrown;
     const text = describe(error);
     this.#lastThrown = (this.#lastThrown + 1) % 2 ** 31;
     this.#thrown.set(this.#lastThrown, error);
-    addon.noteThrown(this.id, this.#lastThrown, text);
+    addon.noteThrown(this.id, this.#lastThrown, text, isPermanent(thrown));
   }
 
   /** The value that the `cause` of a failure or an event stands for. */

@@ -38,6 +38,24 @@ export class ConfigError extends PoolError {
   override readonly code = 'ERR_MILLPOND_CONFIG';
 }
 
+/** Asking a set runs no code of the thrown value's, as `instanceof` may. */
+const permanentErrors = new WeakSet<object>();
+
+/**
+ * For `create` to throw around an error that trying again will not mend, such as a wrong password.
+ * The breaker opens at once and retries are few. Callers get an `UnavailableError` with that `cause`.
+ */
+export class PermanentError extends Error {
+  constructor(cause: unknown) {
+    super(describe(cause), { cause });
+    permanentErrors.add(this);
+  }
+}
+
+export function isPermanent(thrown: unknown): thrown is PermanentError {
+  return permanentErrors.has(thrown as object);
+}
+
 const CLASSES = {
   AcquireTimeout: AcquireTimeoutError,
   QueueFull: QueueFullError,
@@ -48,7 +66,7 @@ const CLASSES = {
 };
 
 // On the prototypes, since V8 writes the first line of `stack` before any field is set.
-for (const type of [PoolError, ...Object.values(CLASSES)]) {
+for (const type of [PoolError, PermanentError, ...Object.values(CLASSES)]) {
   const name = { value: type.name, writable: true, configurable: true };
   Object.defineProperty(type.prototype, 'name', name);
 }

@@ -104,6 +104,10 @@ pub fn build_error<'py>(class: &str, message: &str, cause: &Any<'py>) -> PyResul
     call_method(module(py)?, name!(py, "build_error"), [&class, &message, cause])
 }
 
+pub fn unmark<'py>(error: &Any<'py>) -> PyResult<(Any<'py>, bool)> {
+    call_method(module(error.py())?, name!(error.py(), "unmark"), [error])?.extract()
+}
+
 pub fn describe(error: &Any<'_>) -> PyResult<String> {
     call_method(module(error.py())?, name!(error.py(), "describe"), [error])?.extract()
 }

@@ -88,10 +88,13 @@ class ScriptedFactory:
         return resource
 
     def end(self, name, behaviour, resource):
-        assert behaviour in ("ok", "fail", "refuse", "slow", "hang")
+        assert behaviour in ("ok", "fail", "permanent", "refuse", "slow", "hang")
         with self.lock:
             self.counts["creating"] -= name == "create"
-            self.counts["live"] -= name == "destroy" or (name, behaviour) == ("create", "fail")
+            made_nothing = name == "create" and behaviour in ("fail", "permanent")
+            self.counts["live"] -= name == "destroy" or made_nothing
+        if behaviour == "permanent":
+            raise millpond.PermanentError(RuntimeError("boom"))
         if behaviour == "fail":
             raise RuntimeError("boom")
         if name == "create":

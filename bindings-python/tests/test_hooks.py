@@ -101,6 +101,16 @@ def test_whatever_create_raises_is_the_cause(api, factory, error):
     assert caught.value.__cause__ is error
 
 
+@pytest.mark.parametrize("wrapped", [OSError("wrong password"), "wrong password"])
+def test_the_cause_is_what_a_permanent_error_wraps_or_else_itself(api, factory, wrapped):
+    marked = millpond.PermanentError(wrapped)
+    pool = api.Pool(**{**factory.hooks, "create": raiser(marked)})
+    with pytest.raises(millpond.UnavailableError, match="wrong password") as caught:
+        api.call(pool.acquire)
+    assert caught.value.__cause__ is (marked if isinstance(wrapped, str) else wrapped)
+    assert pool.stats().create_failures == 1
+
+
 async def coroutine_hook(*_):
     pass
 

@@ -51,6 +51,20 @@ struct ConfigError : PoolError {
     using PoolError::PoolError;
 };
 
+/// For `create` to throw around an exception that trying again will not mend, such as a wrong
+/// password. The breaker opens at once, retries are few, and callers get `cause` as their cause.
+class PermanentError : public std::exception {
+public:
+    explicit PermanentError(const std::exception_ptr &cause) noexcept : cause_(cause) {}
+
+    const char *what() const noexcept override { return "a permanent failure"; }
+
+    std::exception_ptr cause() const noexcept { return cause_; }
+
+private:
+    std::exception_ptr cause_;
+};
+
 namespace detail {
 
 /// A hook's exception passes through the C library as a payload, with this function to free it.

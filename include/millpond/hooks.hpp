@@ -53,15 +53,30 @@ inline millpond_status fail(millpond_call *call, const char *text) noexcept {
     return millpond_call_fail_with(call, text, payload, free_exception);
 }
 
+/// As `fail`, with whatever text the exception has, and with a `PermanentError` unwrapped.
+inline millpond_status fail_with_exception(millpond_call *call) noexcept {
+    try {
+        try {
+            throw;
+        } catch (const PermanentError &error) {
+            millpond_call_fail_permanently(call, nullptr);
+            if (error.cause()) std::rethrow_exception(error.cause());
+            throw;
+        }
+    } catch (const std::exception &error) {
+        return fail(call, error.what());
+    } catch (...) {
+        return fail(call, "it threw something that is not a std::exception");
+    }
+}
+
 /// Runs `hook`, and turns its result or its exception into a status. Nothing may be thrown into C.
 template <class Hook>
 millpond_status guard(millpond_call *call, Hook &&hook) noexcept {
     try {
         return hook() ? MILLPOND_OK : millpond_call_fail(call, "it rejected the resource");
-    } catch (const std::exception &error) {
-        return fail(call, error.what());
     } catch (...) {
-        return fail(call, "it threw something that is not a std::exception");
+        return fail_with_exception(call);
     }
 }
 

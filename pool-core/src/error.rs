@@ -115,11 +115,16 @@ impl Fault {
     /// A hook raised `cause`, which may be a [`PermanentError`].
     pub fn raised(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         let cause = match cause.into().downcast::<PermanentError>() {
-            Ok(marked) => return Self { is_permanent: true, ..Self::raised(marked.0) },
+            Ok(marked) => return Self::raised(marked.0).permanent(true),
             Err(cause) => Cause::from(cause),
         };
         let described = Self::said(cause.to_string().trim_end());
         Self { cause: Some(cause), ..described }
+    }
+
+    /// Says whether trying again is in vain. Only a fault of `create` is asked.
+    pub fn permanent(self, is_permanent: bool) -> Self {
+        Self { is_permanent, ..self }
     }
 
     /// `validate` or `reset` answered no, without raising.

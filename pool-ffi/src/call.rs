@@ -90,3 +90,17 @@ pub unsafe extern "C" fn millpond_call_fail_with(
     }
     status
 }
+
+/// As `millpond_call_fail`, for a `create` that trying again will not mend, as with a wrong password.
+/// The breaker opens at once, and retries are few. For a payload, call `millpond_call_fail_with` too.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn millpond_call_fail_permanently(
+    mut call: Option<&mut millpond_call>,
+    text: *const c_char,
+) -> millpond_status {
+    if let Some(call) = &mut call {
+        call.error.get_or_insert_default().is_permanent = true;
+    }
+    // SAFETY: the header's contract.
+    unsafe { millpond_call_fail(call, text) }
+}

@@ -7,7 +7,7 @@ use crate::status::{
     MILLPOND_STALE_LEASE, MILLPOND_UNAVAILABLE, millpond_status,
 };
 use crate::text;
-use millpond::{Cause, Error, ErrorKind};
+use millpond::{BoxError, Cause, Error, ErrorKind, PermanentError};
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -19,12 +19,18 @@ pub(crate) struct HookError {
     pub status: millpond_status,
     pub text: String,
     pub payload: Option<OwnedPointer>,
+    pub is_permanent: bool,
 }
 
 impl HookError {
     #[cold]
     pub fn with(status: millpond_status, details: Option<Box<Self>>) -> Self {
         Self { status, ..*details.unwrap_or_default() }
+    }
+
+    /// As `create` must give it to the pool.
+    pub fn marked(self) -> BoxError {
+        if self.is_permanent { PermanentError::new(self).into() } else { self.into() }
     }
 
     /// The hook's error inside the cause of a pool's error or event, if there is one.

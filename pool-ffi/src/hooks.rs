@@ -11,7 +11,7 @@ use crate::status::{
     MILLPOND_OK, MILLPOND_RESET_DEFERRED, MILLPOND_RESET_PENDING, millpond_status,
 };
 use millpond::engine::Options;
-use millpond::{Builder, Call, Error, Factory, Pool, Reset};
+use millpond::{BoxError, Builder, Call, Error, Factory, Pool, Reset};
 use std::ffi::c_void;
 use std::sync::Arc;
 
@@ -102,18 +102,19 @@ impl CFactory {
 
 impl Factory for CFactory {
     type Resource = UserPointer;
-    type Error = HookError;
+    type Error = BoxError;
 
-    fn create(&self, call: &Call) -> Result<UserPointer, HookError> {
+    fn create(&self, call: &Call) -> Result<UserPointer, BoxError> {
         let create = self.callbacks.create.expect("only a closed pool has no create");
         let mut resource = std::ptr::null_mut();
         // SAFETY: the header's contract.
-        millpond_call::check(call, |call| unsafe { create(self.user.0, call, &mut resource) })?;
+        millpond_call::check(call, |call| unsafe { create(self.user.0, call, &mut resource) })
+            .map_err(HookError::marked)?;
         Ok(UserPointer(resource))
     }
 
-    fn destroy(&self, resource: UserPointer, call: &Call) -> Result<(), HookError> {
-        run_action(self.callbacks.destroy, self.user, resource, call)
+    fn destroy(&self, resource: UserPointer, call: &Call) -> Result<(), BoxError> {
+        Ok(run_action(self.callbacks.destroy, self.user, resource, call)?)
     }
 }
 

@@ -121,6 +121,7 @@ private:
         const Answer answer =
             (*static_cast<User *>(user))->play(hook, *static_cast<long *>(resource));
         if (answer == Answer::fail) return millpond_call_fail(call, "boom");
+        if (answer == Answer::permanent) return millpond_call_fail_permanently(call, "boom");
         return answer == Answer::ok ? MILLPOND_OK : MILLPOND_HOOK_FAILED;
     }
     static millpond_status create(void *user, millpond_call *call, void **resource) {
@@ -202,6 +203,10 @@ private:
             return [script, name](long &resource) {
                 const Answer answer = script->play(name, resource);
                 if (answer == Answer::fail) throw std::runtime_error("boom");
+                if (answer == Answer::permanent) {
+                    const std::runtime_error boom("boom");
+                    throw millpond::PermanentError(std::make_exception_ptr(boom));
+                }
                 return answer == Answer::ok;
             };
         };

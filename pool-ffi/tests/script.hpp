@@ -11,7 +11,7 @@
 #include <set>
 #include <string>
 
-enum class Answer { ok, fail, refuse };
+enum class Answer { ok, fail, permanent, refuse };
 
 class Script {
 public:
@@ -51,7 +51,9 @@ public:
             lifted_.wait_for(lock, std::chrono::milliseconds(50), [] { return false; });
 
         if (hook == "create") counters_["creating_now"]--;
-        if (hook == "destroy" || (hook == "create" && behaviour == "fail")) counters_["live"]--;
+        const bool fails = behaviour == "fail" || behaviour == "permanent";
+        if (hook == "destroy" || (hook == "create" && fails)) counters_["live"]--;
+        if (behaviour == "permanent") return Answer::permanent;
         if (behaviour == "fail") return Answer::fail;
         if (behaviour == "refuse") return Answer::refuse;
         CHECK(behaviour == "ok" || behaviour == "hang" || behaviour == "slow");

@@ -145,6 +145,13 @@ static void a_factorys_exception_is_the_cause() {
     const auto error = thrown_by<UnavailableError>([&] { odd.open(); });
     CHECK(thrown_by<int>([&] { std::rethrow_exception(error.cause()); }) == 7);
 
+    Pool marked(Config([]() -> int {
+                    throw PermanentError(std::make_exception_ptr(Refused(28)));
+                }).on_event([](const Event &) {}));
+    const auto once = thrown_by<UnavailableError>([&] { marked.open(); });
+    CHECK(thrown_by<Refused>([&] { std::rethrow_exception(once.cause()); }).code == 28);
+    CHECK(marked.stats().create_failures == 1);
+
     Pool null(Config([] { return std::unique_ptr<int>(); }).on_event([](const Event &) {}));
     SAYS(thrown_by<UnavailableError>([&] { null.open(); }).what(), "null pointer");
 }

@@ -1,6 +1,7 @@
 'use strict';
 // The fake factory of tests/scenarios/README.md.
 const assert = require('node:assert/strict');
+const { PermanentError } = require('millpond');
 const { gate, sleep } = require('./fakes');
 
 class ScriptedFactory {
@@ -14,7 +15,8 @@ class ScriptedFactory {
   #hang = gate();
 
   script(hook, behaviours) {
-    for (const behaviour of behaviours) assert.match(behaviour, /^(ok|fail|refuse|slow|hang)$/);
+    for (const behaviour of behaviours)
+      assert.match(behaviour, /^(ok|fail|permanent|refuse|slow|hang)$/);
     this.#scripts[hook] = behaviours;
   }
 
@@ -64,6 +66,7 @@ class ScriptedFactory {
     const script = this.#scripts[hook];
     const behaviour = script.length > 1 ? script.shift() : script[0];
     if (behaviour === 'fail') throw new Error('boom');
+    if (behaviour === 'permanent') throw new PermanentError(new Error('boom'));
     return behaviour;
   }
 

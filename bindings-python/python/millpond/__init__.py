@@ -14,6 +14,7 @@ from . import _callbacks  # noqa: F401 - the native module needs it, perhaps too
 from ._errors import (
     AcquireTimeoutError,
     ConfigError,
+    PermanentError,
     PoolClosedError,
     PoolError,
     QueueFullError,
@@ -62,6 +63,7 @@ __all__ = [
     "LeaseProtocol",
     "Observer",
     "Options",
+    "PermanentError",
     "Pool",
     "PoolClosedError",
     "PoolError",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from . import _errors
-from ._errors import AwaitableHookError, ConfigError, PoolError, is_interruption
+from ._errors import AwaitableHookError, ConfigError, PermanentError, PoolError, is_interruption
 from ._proxy import proxy_for
 
-__all__ = ["build_error", "describe", "is_interruption", "is_misuse", "proxy_for"]
+__all__ = ["build_error", "describe", "is_interruption", "is_misuse", "proxy_for", "unmark"]
 
 
 def is_misuse(error: BaseException | None) -> bool:
@@ -19,6 +19,13 @@ def build_error(class_name: str, message: str, cause: BaseException | None) -> P
     if cause is not None:
         error.__cause__ = cause
     return error
+
+
+def unmark(error: BaseException) -> tuple[BaseException, bool]:
+    """The exception to blame for a hook's failure, and whether it was marked as permanent."""
+    if not isinstance(error, PermanentError):
+        return error, False
+    return next((it for it in error.args if isinstance(it, BaseException)), error), True
 
 
 def describe(error: BaseException) -> str:

@@ -45,6 +45,16 @@ class ConfigError(PoolError, ValueError, TypeError):
     __module__ = "millpond"
 
 
+class PermanentError(Exception):
+    """For `create` to raise around an error that trying again will not mend: a wrong password, say.
+
+    After `raise PermanentError(error)` the breaker opens at once and retries are few. Callers get
+    `UnavailableError`, with `error` as its `__cause__`.
+    """
+
+    __module__ = "millpond"
+
+
 class AwaitableHookError(ConfigError):
     """A hook gave an awaitable where nothing can await it."""
 

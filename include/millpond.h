@@ -91,6 +91,9 @@ typedef millpond_status (*millpond_check_fn)(void *user, struct millpond_call *c
 // `is_broken`. True retires the resource.
 typedef bool (*millpond_is_broken_fn)(void *user, struct millpond_call *call, void *resource);
 
+// `keep_on`. True keeps the resource.
+typedef bool (*millpond_keep_on_fn)(void *user, void *resource);
+
 // What happened.
 typedef int32_t millpond_event_kind;
 
@@ -332,6 +335,10 @@ typedef struct millpond_stats {
 // The work was cut short, so a reply may still be on its way. The resource is destroyed.
 #define MILLPOND_END_INTERRUPTED 2
 
+// The work failed, in a way that `reset` may not mend. The resource is destroyed, unless the pool has
+// a `keep_on` that says true. It is then reset, if there is a `reset`, and made suspect.
+#define MILLPOND_END_FAILED 3
+
 // Its `create` is running.
 #define MILLPOND_STATE_CREATING 0
 
@@ -429,6 +436,11 @@ millpond_status millpond_config_set_finish_reset(struct millpond_config *config,
 // Spots a dead resource on each loan and return, on the caller's thread. It must not block.
 millpond_status millpond_config_set_is_broken(struct millpond_config *config,
                                               millpond_is_broken_fn is_broken);
+
+// Says whether a resource is still fit for use when its lease ends with `MILLPOND_END_FAILED`. It
+// runs on the thread that ends the lease, and must not block.
+millpond_status millpond_config_set_keep_on(struct millpond_config *config,
+                                            millpond_keep_on_fn keep_on);
 
 // Unblocks a `validate` or `reset`, or a `finish_reset` on a thread of the pool's, that is past its
 // timeout, say by shutting its socket. It runs beside that hook, on the same resource, and never

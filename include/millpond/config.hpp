@@ -69,6 +69,25 @@ public:
         static_assert(std::is_same_v<Result<Hook>, bool>, "is_broken must return bool");
         return set_hook(hooks_.is_broken, std::move(hook));
     }
+    /// Keeps the resource when the body of `with` throws an `Error`, or anything derived from it.
+    /// It is reset first, if there is a `reset`. Call this once for each such type.
+    template <class Error>
+    Config &keep_on() {
+        return keep_on<Error>([](const Error &, T &) { return true; });
+    }
+    /// The same, but only if `accepts(const Error &, T &)` returns true.
+    template <class Error, class Predicate>
+    Config &keep_on(Predicate accepts) {
+        auto shared = std::make_shared<Predicate>(std::move(accepts));
+        hooks_.keep_on.emplace_back([shared](T &resource) -> bool {
+            try {
+                throw;
+            } catch (const Error &error) {
+                return (*shared)(error, resource);
+            }
+        });
+        return *this;
+    }
     /// Unblocks a `validate` or `reset` that is past its timeout, and is still using the resource.
     template <class Hook>
     Config &abort(Hook hook) {
@@ -97,6 +116,7 @@ public:
                                              Hooks::template run_step<&Hooks::finish_reset>);
         }
         if (hooks_.is_broken) millpond_config_set_is_broken(config, Hooks::run_is_broken);
+        if (!hooks_.keep_on.empty()) millpond_config_set_keep_on(config, Hooks::run_keep_on);
         if (hooks_.abort) millpond_config_set_abort(config, Hooks::run_abort);
         if (hooks_.on_event) millpond_config_set_on_event(config, Hooks::run_on_event);
         for (const auto &apply : options_) apply(config);

@@ -6,6 +6,7 @@
 #include "errors.hpp"
 #include "reports.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <exception>
@@ -15,6 +16,7 @@
 #include <optional>
 #include <stdexcept>
 #include <type_traits>
+#include <vector>
 
 namespace millpond {
 
@@ -116,6 +118,8 @@ struct Hooks {
     Check destroy, validate, reset, is_broken, abort;
     std::function<void(const Event &)> on_event;
     Step start_reset, finish_reset;
+    /// Each runs inside a handler, and says whether it accepts the exception that is being handled.
+    std::vector<std::function<bool(T &)>> keep_on;
 
     static Hooks &of(void *user) noexcept { return *static_cast<Hooks *>(user); }
 
@@ -158,6 +162,18 @@ struct Hooks {
             return true;
         });
         return broken;
+    }
+
+    static bool run_keep_on(void *user, void *resource) noexcept {
+        const auto accepts = [&](const auto &hook) {
+            try {
+                return hook(*static_cast<T *>(resource));
+            } catch (...) {
+                return false;
+            }
+        };
+        const auto &hooks = of(user).keep_on;
+        return std::current_exception() && std::any_of(hooks.begin(), hooks.end(), accepts);
     }
 
     static void run_abort(void *user, millpond_call *call, void *resource) noexcept {

@@ -16,39 +16,10 @@
 #include <exception>
 #include <functional>
 #include <optional>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 namespace millpond {
-
-namespace detail {
-
-/// Whether the exception in flight, or one nested in it, says that work was cut short.
-inline bool is_interruption() noexcept {
-    try {
-        throw;
-    } catch (const std::exception &error) {
-        if (dynamic_cast<const AcquireTimeoutError *>(&error) != nullptr) return true;
-        if (const auto *system = dynamic_cast<const std::system_error *>(&error)) {
-            for (const auto code : {std::errc::timed_out, std::errc::operation_canceled,
-                                    std::errc::operation_would_block, std::errc::interrupted}) {
-                if (system->code() == code) return true;
-            }
-        }
-        const auto *outer = dynamic_cast<const std::nested_exception *>(&error);
-        if (outer == nullptr || !outer->nested_ptr()) return false;
-        try {
-            outer->rethrow_nested();
-        } catch (...) {
-            return is_interruption();
-        }
-    } catch (...) {
-        return true;
-    }
-}
-
-} // namespace detail
 
 /// A pool's operations, through a handle that is not owned: the singleton's, or a `Pool`'s.
 template <class T>
@@ -76,32 +47,21 @@ public:
     }
 
     /// Runs `body(T &)` and returns its result, by value. The next borrower never gets the resource
-    /// dirty: after an exception it is reset and made suspect if there is a `reset`, else
-    /// discarded. It is always discarded after a timeout or cancellation (`AcquireTimeoutError`, or
-    /// a `std::system_error` that says so), or after anything that is not a `std::exception`.
+    /// dirty: after an exception it is destroyed, unless `keep_on` accepts that exception.
     template <class Body>
     auto with(Body &&body, Acquire options = {}, Site site = Site::here()) const {
+        // Once the handler below has ended the lease, this finds it stale.
         struct Scope {
             millpond_lease lease;
-            millpond_ending ending;
-            ~Scope() {
-                if (ending == MILLPOND_END_CLEAN) {
-                    millpond_release(&lease);
-                } else {
-                    millpond_lease_end(&lease, ending);
-                }
-            }
+            ~Scope() { millpond_release(&lease); }
         } scope;
-        scope.ending = MILLPOND_END_CLEAN;
         detail::check_waiting(millpond_acquire_with, pool_, options, site, &scope.lease);
         try {
             return std::invoke(std::forward<Body>(body), *static_cast<T *>(scope.lease.resource));
-        } catch (const std::exception &) {
-            scope.ending =
-                detail::is_interruption() ? MILLPOND_END_INTERRUPTED : MILLPOND_END_ERROR;
-            throw;
         } catch (...) {
-            scope.ending = MILLPOND_END_INTERRUPTED;
+            // A thread that is cancelled unwinds with no C++ exception.
+            millpond_lease_end(&scope.lease, std::current_exception() ? MILLPOND_END_FAILED
+                                                                      : MILLPOND_END_INTERRUPTED);
             throw;
         }
     }

@@ -38,7 +38,7 @@ pub enum Reason {
     Discarded,
     /// Its scope was interrupted, so a reply may still be on its way.
     Interrupted,
-    /// Its scope failed, and there is no `reset` to clean it.
+    /// Its scope failed, with an error that is not known to leave it fit for use.
     Dirty,
     /// `is_broken` said so, or failed.
     Broken,

@@ -5,7 +5,7 @@ use crate::event::millpond_event_fn;
 use crate::handle::millpond_pool;
 use crate::hooks::{
     CFactory, Callbacks, millpond_action_fn, millpond_check_fn, millpond_create_fn,
-    millpond_is_broken_fn,
+    millpond_is_broken_fn, millpond_keep_on_fn,
 };
 use crate::pointer::{OwnedPointer, UserPointer, millpond_free_fn};
 use crate::status::millpond_status;
@@ -146,6 +146,16 @@ pub extern "C" fn millpond_config_set_is_broken(
     is_broken: millpond_is_broken_fn,
 ) -> millpond_status {
     edit(config, |config| config.callbacks.is_broken = is_broken)
+}
+
+/// Says whether a resource is still fit for use when its lease ends with `MILLPOND_END_FAILED`. It
+/// runs on the thread that ends the lease, and must not block.
+#[unsafe(no_mangle)]
+pub extern "C" fn millpond_config_set_keep_on(
+    config: Option<&mut millpond_config>,
+    keep_on: millpond_keep_on_fn,
+) -> millpond_status {
+    edit(config, |config| config.callbacks.keep_on = keep_on)
 }
 
 /// Unblocks a `validate` or `reset`, or a `finish_reset` on a thread of the pool's, that is past its

@@ -49,6 +49,10 @@ pub type millpond_is_broken_fn = Option<
     ) -> bool,
 >;
 
+/// `keep_on`. True keeps the resource.
+pub type millpond_keep_on_fn =
+    Option<unsafe extern "C-unwind" fn(user: *mut c_void, resource: *mut c_void) -> bool>;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Callbacks {
     pub create: millpond_create_fn,
@@ -57,6 +61,7 @@ pub(crate) struct Callbacks {
     pub reset: millpond_check_fn,
     pub finish_reset: millpond_check_fn,
     pub is_broken: millpond_is_broken_fn,
+    pub keep_on: millpond_keep_on_fn,
     pub abort: millpond_action_fn,
     pub on_event: millpond_event_fn,
 }
@@ -91,6 +96,9 @@ impl CFactory {
         if callbacks.is_broken.is_some() {
             builder =
                 builder.try_is_broken(move |it| Ok(run_is_broken(callbacks.is_broken, user, *it)?));
+        }
+        if callbacks.keep_on.is_some() {
+            builder = builder.keep_on(move |(): &(), it| run_keep_on(callbacks.keep_on, user, *it));
         }
         if callbacks.abort.is_some() {
             builder = builder
@@ -160,6 +168,11 @@ fn run_is_broken(
     let Some(hook) = hook else { return Ok(false) };
     // SAFETY: the header's contract.
     millpond_call::run(None, |call| unsafe { hook(user.0, call, it.0) })
+}
+
+fn run_keep_on(hook: millpond_keep_on_fn, user: UserPointer, it: UserPointer) -> bool {
+    // SAFETY: the header's contract.
+    hook.is_some_and(|hook| unsafe { hook(user.0, it.0) })
 }
 
 fn run_action(

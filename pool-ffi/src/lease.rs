@@ -64,12 +64,17 @@ pub const MILLPOND_END_CLEAN: millpond_ending = 0;
 pub const MILLPOND_END_ERROR: millpond_ending = 1;
 /// The work was cut short, so a reply may still be on its way. The resource is destroyed.
 pub const MILLPOND_END_INTERRUPTED: millpond_ending = 2;
+/// The work failed, in a way that `reset` may not mend. The resource is destroyed, unless the pool has
+/// a `keep_on` that says true. It is then reset, if there is a `reset`, and made suspect.
+pub const MILLPOND_END_FAILED: millpond_ending = 3;
 
+/// With no `ending`, `keep_on` chooses one.
+///
 /// # Safety
 /// `lease` is null or valid. It is a raw pointer because it may live in the resource, or in memory that
 /// the next borrower reuses, and so is not touched once the loan has ended.
 #[inline(always)]
-unsafe fn end(lease: *mut millpond_lease, ending: Ending) -> millpond_status {
+unsafe fn end(lease: *mut millpond_lease, ending: Option<Ending>) -> millpond_status {
     if lease.is_null() {
         return MILLPOND_NULL_ARGUMENT;
     }
@@ -80,7 +85,13 @@ unsafe fn end(lease: *mut millpond_lease, ending: Ending) -> millpond_status {
     let Some(loan) = millpond_lease::loan(reserved) else { return MILLPOND_STALE_LEASE };
     resource.store(ptr::null_mut(), Relaxed);
     // SAFETY: every loan that C has is from a pool of `CFactory`.
-    match catch_unwind(AssertUnwindSafe(|| unsafe { Lease::<CFactory>::end_raw(loan, ending) })) {
+    let end = || unsafe {
+        match ending {
+            Some(ending) => Lease::<CFactory>::end_raw(loan, ending),
+            None => Lease::<CFactory>::fail_raw(loan, &()),
+        }
+    };
+    match catch_unwind(AssertUnwindSafe(end)) {
         Ok(true) => MILLPOND_OK,
         Ok(false) => MILLPOND_STALE_LEASE,
         Err(_) => MILLPOND_INTERNAL_ERROR,
@@ -92,14 +103,14 @@ unsafe fn end(lease: *mut millpond_lease, ending: Ending) -> millpond_status {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn millpond_release(lease: *mut millpond_lease) -> millpond_status {
     // SAFETY: the header's contract.
-    unsafe { end(lease, Ending::Clean) }
+    unsafe { end(lease, Some(Ending::Clean)) }
 }
 
 /// Has a resource destroyed, and makes its idle siblings suspect.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn millpond_discard(lease: *mut millpond_lease) -> millpond_status {
     // SAFETY: the header's contract.
-    unsafe { end(lease, Ending::Discard) }
+    unsafe { end(lease, Some(Ending::Discard)) }
 }
 
 /// Ends a lease as a scope would, so that failed work never leaves the next borrower a dirty resource.
@@ -110,9 +121,10 @@ pub unsafe extern "C" fn millpond_lease_end(
     ending: millpond_ending,
 ) -> millpond_status {
     let ending = match ending {
-        MILLPOND_END_CLEAN => Ending::Clean,
-        MILLPOND_END_ERROR => Ending::Error,
-        MILLPOND_END_INTERRUPTED => Ending::Interrupted,
+        MILLPOND_END_CLEAN => Some(Ending::Clean),
+        MILLPOND_END_ERROR => Some(Ending::Error),
+        MILLPOND_END_INTERRUPTED => Some(Ending::Interrupted),
+        MILLPOND_END_FAILED => None,
         _ => return MILLPOND_CONFIG_ERROR,
     };
     // SAFETY: the header's contract.

@@ -165,11 +165,14 @@ public:
     long scope(millpond_ending ending) override {
         long resource = 0;
         try {
+            if (ending == MILLPOND_END_INTERRUPTED) {
+                const auto lease = pool_.acquire();
+                resource = *lease;
+                throw std::runtime_error("the lease is unwound");
+            }
             pool_.with([&](long &number) {
                 resource = number;
                 if (ending == MILLPOND_END_ERROR) throw std::runtime_error("the body failed");
-                if (ending == MILLPOND_END_CLEAN) return;
-                throw std::system_error(std::make_error_code(std::errc::timed_out));
             });
             CHECK(ending == MILLPOND_END_CLEAN);
         } catch (const std::runtime_error &) {
@@ -218,7 +221,8 @@ private:
         config.destroy(hook("destroy"));
         config.on_event([script](const millpond::Event &event) { script->hear(event); });
         if (script->has("validate")) config.validate(hook("validate"));
-        if (script->has("reset")) config.reset(hook("reset"));
+        // In the scenarios, a scope's error is one that a `reset` mends.
+        if (script->has("reset")) config.reset(hook("reset")).keep_on<std::runtime_error>();
         if (script->has("is_broken")) config.is_broken(std::not_fn(hook("is_broken")));
         if (script->has("abort")) config.abort(hook("abort"));
         for (const auto &[key, value] : options) {

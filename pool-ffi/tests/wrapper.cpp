@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <millpond.hpp>
+#include <system_error>
 #include <thread>
 
 using namespace millpond;
@@ -103,29 +104,63 @@ static void a_lease_discards_only_if_its_own_scope_unwinds() {
     CHECK(next_id(pool) != first);
 }
 
-static void with_discards_after_an_interruption_however_it_is_wrapped() {
+static bool survives(const Pool<Thing> &pool, const std::function<void()> &fail) {
+    const int before = next_id(pool);
+    try {
+        pool.with([&](Thing &) { fail(); });
+    } catch (...) {
+        return next_id(pool) == before;
+    }
+    abort();
+}
+
+static void with_discards_after_any_exception() {
     Pool pool(things().reset([](Thing &) {}));
-    const auto survives = [&](const std::function<void()> &fail) {
-        const int before = next_id(pool);
-        try {
-            pool.with([&](Thing &) { fail(); });
-        } catch (...) {
-            return next_id(pool) == before;
-        }
-        abort();
-    };
-    CHECK(survives([] { throw Refused(1); }));
-    CHECK(survives([] { throw std::system_error(ENOENT, std::system_category()); }));
-    CHECK(!survives([] { throw std::system_error(ECANCELED, std::system_category()); }));
-    CHECK(!survives([] { throw 1; }));
-    CHECK(!survives([&] {
-        try {
-            (void)pool.acquire(0s);
-        } catch (...) {
-            std::throw_with_nested(Refused(1));
-        }
-    }));
+    CHECK(!survives(pool, [] { throw Refused(1); }));
+    CHECK(!survives(pool, [] { throw std::system_error(ECANCELED, std::system_category()); }));
+    CHECK(!survives(pool, [] { throw 1; }));
     CHECK(*pool.with([](Thing &) { return std::make_unique<int>(3); }) == 3);
+}
+
+static void keep_on_keeps_what_it_accepts_with_or_without_a_reset() {
+    for (const bool has_reset : {false, true}) {
+        int resets = 0;
+        Config config = things();
+        config.keep_on<std::logic_error>().keep_on<Refused>([](const Refused &error, Thing &thing) {
+            if (error.code == 3) throw 3;
+            return error.code == 1 && thing.id > 0;
+        });
+        if (has_reset) config.reset([&](Thing &) { resets++; });
+        Pool pool(config);
+        CHECK(survives(pool, [] { throw Refused(1); }));
+        CHECK(resets == (has_reset ? 3 : 0));
+        CHECK(survives(pool, [] { throw std::out_of_range("timed out"); }));
+        CHECK(!survives(pool, [] { throw Refused(2); }));
+        CHECK(!survives(pool, [] { throw Refused(3); }));
+        CHECK(!survives(pool, [] { throw std::runtime_error("another type"); }));
+        CHECK(thrown_by<Refused>([&] { pool.with([](Thing &) { throw Refused(3); }); }).code == 3);
+    }
+}
+
+static void close_from_a_hook_on_the_callers_thread_returns_at_once() {
+    for (const std::string hook : {"reset", "is_broken", "on_event"}) {
+        std::optional<Pool<Thing>> pool;
+        std::atomic<std::size_t> outstanding{0};
+        const auto close_in = [&](const char *name) {
+            if (hook == name) outstanding += pool->close(no_limit).outstanding;
+        };
+        Config config = things();
+        config.max_size(2).reset([&](Thing &) { return close_in("reset"), false; });
+        config.is_broken([&](Thing &) { return close_in("is_broken"), false; });
+        config.on_event([&](const Event &event) {
+            if (event.kind == MILLPOND_EVENT_HOOK_FAILURE) close_in("on_event");
+        });
+        pool.emplace(config);
+        pool->with([&](Thing &) {
+            if (hook == "on_event") next_id(*pool);
+        });
+        CHECK(outstanding > 0 && pool->close().outstanding == 0);
+    }
 }
 
 static void a_factorys_exception_is_the_cause() {
@@ -398,7 +433,9 @@ int main(int argc, char **argv) {
     RUN(pools_are_made_from_any_callable);
     RUN(a_lease_moves_and_then_is_stale);
     RUN(a_lease_discards_only_if_its_own_scope_unwinds);
-    RUN(with_discards_after_an_interruption_however_it_is_wrapped);
+    RUN(with_discards_after_any_exception);
+    RUN(keep_on_keeps_what_it_accepts_with_or_without_a_reset);
+    RUN(close_from_a_hook_on_the_callers_thread_returns_at_once);
     RUN(a_factorys_exception_is_the_cause);
     RUN(a_throw_is_that_hooks_failure);
     RUN(a_reset_in_two_steps_is_finished_before_the_next_loan);

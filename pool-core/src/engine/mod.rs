@@ -291,9 +291,9 @@ impl<W: Clone, C: Clock> Engine<W, C> {
         mut returning: Returning,
         ending: Ending,
     ) -> Result<Returning, Returning> {
-        returning.failed = ending == Ending::Error;
+        returning.failed = matches!(ending, Ending::Error | Ending::Kept);
         match ending {
-            Ending::Clean if returning.is_inspected() => Ok(returning),
+            Ending::Clean | Ending::Kept if returning.is_inspected() => Ok(returning),
             Ending::Error if returning.resets() => Ok(returning),
             _ => Err(returning),
         }

@@ -57,9 +57,15 @@ impl Ticket {
 pub enum Ending {
     /// A plain release, or a scope whose body finished.
     Clean,
-    /// A scope whose body failed.
+    /// The work failed. This is [`Kept`](Self::Kept) if there is a `reset`, and otherwise
+    /// [`Dirty`](Self::Dirty).
     Error,
-    /// A scope whose body was cancelled, timed out or unwound.
+    /// The work failed with an error that `keep_on` accepts. The resource is reset, if there is a
+    /// `reset`, and made suspect.
+    Kept,
+    /// The work failed with any other error. The resource is destroyed.
+    Dirty,
+    /// The work was cancelled from outside, or unwound. The resource is destroyed.
     Interrupted,
     /// The holder discarded the resource.
     Discard,

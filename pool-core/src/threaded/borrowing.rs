@@ -118,7 +118,7 @@ pub(super) unsafe trait Source<F: Factory>: Find<F> + Sized + Sync {
     }
 
     #[inline]
-    fn scoped<T, E: From<Error> + std::fmt::Debug>(
+    fn scoped<T, E: From<Error> + 'static>(
         &self,
         options: Acquire,
         body: impl FnOnce(&mut F::Resource) -> Result<T, E>,
@@ -128,7 +128,7 @@ pub(super) unsafe trait Source<F: Factory>: Find<F> + Sized + Sync {
         scope.finish(result)
     }
 
-    async fn scoped_async<T, E: From<Error> + std::fmt::Debug>(
+    async fn scoped_async<T, E: From<Error> + 'static>(
         &self,
         options: Acquire,
         body: impl AsyncFnOnce(&mut F::Resource) -> Result<T, E>,
@@ -206,12 +206,11 @@ macro_rules! borrowing_methods {
 
         /// Runs `body` with a resource, and never lets the next borrower have it dirty.
         ///
-        /// If `body` panics, or its error's `Debug` form speaks of a timeout, a cancellation or an
-        /// abort, the resource is discarded. After any other error it is reset and made suspect if
-        /// there is a `reset`, else discarded. To decide for yourself, use [`Lease::end`].
+        /// If `body` panics or fails, the resource is destroyed, unless
+        /// [`keep_on`](crate::Builder::keep_on) accepts the error.
         #[inline]
         #[track_caller]
-        pub fn with<T, E: From<Error> + std::fmt::Debug>(
+        pub fn with<T, E: From<Error> + 'static>(
             &self,
             body: impl FnOnce(&mut F::Resource) -> Result<T, E>,
         ) -> Result<T, E> {
@@ -220,7 +219,7 @@ macro_rules! borrowing_methods {
 
         /// As [`with`](Self::with), for an async body. Cancelling the body discards the resource.
         #[track_caller]
-        pub fn with_async<T, E: From<Error> + std::fmt::Debug>(
+        pub fn with_async<T, E: From<Error> + 'static>(
             &self,
             body: impl AsyncFnOnce(&mut F::Resource) -> Result<T, E>,
         ) -> impl Future<Output = Result<T, E>> {

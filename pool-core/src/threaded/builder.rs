@@ -68,6 +68,7 @@ impl<F: Factory> Builder<F> {
             reset: None,
             finish_reset: None,
             is_broken: None,
+            keep_on: Vec::new(),
             abort: None,
             on_event: None,
         };
@@ -131,6 +132,21 @@ impl<F: Factory> Builder<F> {
         hook: impl Fn(&F::Resource) -> Result<bool, BoxError> + Send + Sync + 'static,
     ) -> Self {
         self.hooks.is_broken = Some(Box::new(hook));
+        self
+    }
+
+    /// Says which errors from the body of [`with`](Pool::with) leave the resource fit for use. It is
+    /// then reset, if there is a `reset`, and kept; after any other error it is destroyed.
+    ///
+    /// `E` is the type that the body returns, such as [`BoxError`], and not one that is wrapped in it.
+    /// Call this once for each such type.
+    pub fn keep_on<E: 'static>(
+        mut self,
+        accepts: impl Fn(&E, &F::Resource) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.keep_on.push(Box::new(move |error, resource| {
+            error.downcast_ref().is_some_and(|error| accepts(error, resource))
+        }));
         self
     }
 

@@ -102,6 +102,7 @@ impl<F: Factory> Driver<F> {
     }
 
     fn tell(&self, event: &Event) {
+        let _in_hook = self.engine.enter_hook(0);
         // The panic hook has already shown a listener's panic, and the pool's work must go on.
         let _ = guarded(|| {
             match &self.hooks.on_event {

@@ -98,10 +98,12 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                     let at_once = patience.is_zero().then_some(Tick(0));
                     let call =
                         Call(at_once.unwrap_or_else(|| SystemClock.now() + Some(patience).into()));
+                    let _in_hook = driver.engine.enter_hook(0);
                     // SAFETY: the engine has just given us this loan.
                     News::Reply(driver.hooks.finish_reset(unsafe { resource_of::<F>(loan) }, &call))
                 }
                 Next::CheckBroken(loan) => {
+                    let _in_hook = driver.engine.enter_hook(0);
                     // SAFETY: as above.
                     News::Checked(driver.hooks.inspect(unsafe { resource_of::<F>(loan) }))
                 }

@@ -1,6 +1,6 @@
 //! The user's side of a threaded pool: how resources are made, checked and closed.
 
-use crate::engine::{Clock, Fault, Reset, SystemClock, Tick, Verdict};
+use crate::engine::{Clock, Ending, Fault, Reset, SystemClock, Tick, Verdict};
 use crate::event::Event;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -67,6 +67,7 @@ impl Call {
 pub(super) type Check<R, T = ()> = Box<dyn Fn(&mut R, &Call) -> Result<T, BoxError> + Send + Sync>;
 pub(super) type Unblock = Box<dyn Fn(&Call) -> Result<(), BoxError> + Send + Sync>;
 type Inspect<R, T> = Box<dyn Fn(&R) -> T + Send + Sync>;
+type KeepOn<R> = Box<dyn Fn(&dyn Any, &R) -> bool + Send + Sync>;
 type Listener = Box<dyn Fn(&Event) + Send + Sync>;
 
 /// The hooks that a pool may do without.
@@ -75,6 +76,8 @@ pub(super) struct OptionalHooks<R> {
     pub reset: Option<Check<R, Reset>>,
     pub finish_reset: Option<Check<R, Reset>>,
     pub is_broken: Option<Inspect<R, Result<bool, BoxError>>>,
+    /// Each says no to an error that is not of its type.
+    pub keep_on: Vec<KeepOn<R>>,
     pub abort: Option<Inspect<R, Unblock>>,
     pub on_event: Option<Listener>,
 }
@@ -88,6 +91,14 @@ impl<R> OptionalHooks<R> {
         let mut says_broken = false;
         guarded(|| is_broken(resource).map(|answer| says_broken = answer))?;
         if says_broken { Err(None) } else { Ok(()) }
+    }
+
+    /// How a loan ends whose work failed with `error`.
+    pub fn ending_after(&self, error: &dyn Any, resource: &R) -> Ending {
+        let accepts = || self.keep_on.iter().any(|accepts| accepts(error, resource));
+        // The panic hook has already shown a panic, which counts as a no.
+        let is_kept = catch_unwind(AssertUnwindSafe(accepts)).unwrap_or(false);
+        if is_kept { Ending::Kept } else { Ending::Dirty }
     }
 
     /// Runs the hooks that a returning resource must pass.

@@ -3,7 +3,8 @@
 use super::driver::Pooled;
 use super::factory::{Call, Factory};
 use crate::Error;
-use crate::engine::{Ending, Engine, Fault, Loan, Reset, SystemClock, Verdict};
+use crate::engine::{Ending, Engine, Fault, Loan, Reset, Returning, SystemClock, Verdict};
+use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -37,6 +38,7 @@ impl<F: Factory> Lease<F> {
     #[inline]
     pub(super) fn inspect(&self) -> Result<(), Option<Fault>> {
         let pooled = self.pooled();
+        let _in_hook = pooled.driver.engine.enter_hook(0);
         // SAFETY: the loan gives exclusive access, and `self` is borrowed, so nothing writes.
         pooled.driver.hooks.inspect(unsafe { &*pooled.resource.get() })
     }
@@ -66,6 +68,12 @@ impl<F: Factory> Lease<F> {
         unsafe { Self::end_raw(self.into_raw(), ending) };
     }
 
+    /// Ends the loan as [`with`](crate::Pool::with) does when its body fails with `error`.
+    pub fn fail<E: 'static>(self, error: &E) {
+        // SAFETY: the loan is from a pool of `F`, and this lease's borrows have ended.
+        unsafe { Self::fail_raw(self.into_raw(), error) };
+    }
+
     /// Gives up the guard but not the loan, for a binding that keeps leases as plain data.
     #[inline]
     pub fn into_raw(self) -> Loan {
@@ -80,7 +88,27 @@ impl<F: Factory> Lease<F> {
     #[inline]
     pub unsafe fn end_raw(loan: Loan, ending: Ending) -> bool {
         // SAFETY: as the caller promises.
-        (ending == Ending::Clean && loan.restore(&SystemClock)) || unsafe { end::<F>(loan, ending) }
+        (ending == Ending::Clean && loan.restore(&SystemClock))
+            || unsafe { end::<F>(loan, move |_| ending) }
+    }
+
+    /// As [`end_raw`](Self::end_raw), with the ending that `keep_on` chooses for `error`.
+    ///
+    /// # Safety
+    /// As for `end_raw`.
+    #[cold]
+    pub unsafe fn fail_raw(loan: Loan, error: &dyn Any) -> bool {
+        let ask_keep_on = |returning: &Returning| {
+            // SAFETY: the loan was seized, so the box is alive and nobody else touches the resource.
+            let (driver, resource) = unsafe {
+                let pooled = &*Pooled::<F>::at(returning.handle());
+                (&pooled.driver, &*pooled.resource.get())
+            };
+            let _in_hook = driver.engine.enter_hook(0);
+            driver.hooks.ending_after(error, resource)
+        };
+        // SAFETY: as the caller promises.
+        unsafe { end::<F>(loan, ask_keep_on) }
     }
 
     #[inline]
@@ -92,9 +120,10 @@ impl<F: Factory> Lease<F> {
 
 /// # Safety
 /// As for [`Lease::end_raw`].
-unsafe fn end<F: Factory>(loan: Loan, ending: Ending) -> bool {
+unsafe fn end<F: Factory>(loan: Loan, choose: impl FnOnce(&Returning) -> Ending) -> bool {
     let held = loan.held(&SystemClock);
     let Some(returning) = loan.seize(&SystemClock) else { return false };
+    let ending = choose(&returning);
     let pooled = Pooled::<F>::at(returning.handle());
     // SAFETY: we won `seize`, so the box and its pool live until the engine has the resource back.
     // Each use that can outlast that moment takes a count of its own.
@@ -107,8 +136,10 @@ unsafe fn end<F: Factory>(loan: Loan, ending: Ending) -> bool {
         Ok(mut returning) => {
             // SAFETY: we won `seize`, so nobody else touches the resource.
             let resource = unsafe { &mut *(*pooled).resource.get() };
+            let in_hook = driver.engine.enter_hook(0);
             let verdict =
                 driver.hooks.clean(resource, Call(driver.engine.reset_deadline(&returning)));
+            drop(in_hook);
             if let Verdict::Reset(Reset::Done) = verdict {
                 // A timed loan's slot is never hot, so this leaves no observer untold.
                 let Err(cold) = returning.restore(&SystemClock) else { return true };
@@ -172,10 +203,15 @@ impl<F: Factory> Scope<F> {
     }
 
     #[inline]
-    pub fn finish<T, E: fmt::Debug>(self, result: Result<T, E>) -> Result<T, E> {
-        let ending = result.as_ref().map_or_else(|error| ending_for(error), |_| Ending::Clean);
+    pub fn finish<T, E: 'static>(self, result: Result<T, E>) -> Result<T, E> {
+        let lease = ManuallyDrop::new(self);
         // SAFETY: the loan is from a pool of `F`, and the body's borrow has ended.
-        unsafe { Lease::<F>::end_raw(ManuallyDrop::new(self).0.loan, ending) };
+        unsafe {
+            match &result {
+                Ok(_) => Lease::<F>::end_raw(lease.0.loan, Ending::Clean),
+                Err(error) => Lease::<F>::fail_raw(lease.0.loan, error),
+            }
+        };
         result
     }
 }
@@ -185,27 +221,4 @@ impl<F: Factory> Drop for Scope<F> {
         // SAFETY: as in `finish`.
         unsafe { Lease::<F>::end_raw(self.0.loan, Ending::Interrupted) };
     }
-}
-
-/// A body that was cut short may have left a reply on its way, which no `reset` can be trusted to
-/// drain. Rust's timeouts share no type or trait, and a generic error cannot be downcast, but each
-/// names itself in its `Debug` form however it is wrapped. A false match only costs a new resource.
-#[cold]
-fn ending_for(error: &dyn fmt::Debug) -> Ending {
-    const SIGNS: [&str; 9] = [
-        "timeout",
-        "timedout",
-        "elapsed",
-        "deadline",
-        "wouldblock",
-        "interrupt",
-        "cancel",
-        "abort",
-        // An `anyhow` error shows a socket's timeout by its message alone.
-        "temporarilyunavailable",
-    ];
-    let mut text = format!("{error:?}").to_lowercase();
-    text.retain(char::is_alphabetic);
-    let is_cut_short = SIGNS.iter().any(|sign| text.contains(sign));
-    if is_cut_short { Ending::Interrupted } else { Ending::Error }
 }

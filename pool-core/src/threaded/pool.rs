@@ -111,8 +111,8 @@ impl<F: Factory> Pool<F> {
     }
 
     /// Fails the waiters, destroys the idle resources, and waits up to 30 s for the rest. A later
-    /// release destroys its resource. It can be repeated, and a closed pool stays closed. On one of
-    /// the pool's own threads it waits for nothing.
+    /// release destroys its resource. It can be repeated, and a closed pool stays closed. From one of
+    /// the pool's own hooks it waits for nothing.
     pub fn close(&self) -> CloseReport {
         self.close_within(Timeout::Default)
     }

@@ -3,7 +3,7 @@
 use crate::fake::{Boom, FAIL, OK, REFUSE, ms, secs};
 use crate::script::{Stage, check, end_whole, wait_until};
 use crate::threaded_stage::Threads;
-use millpond::{Acquire, BoxError, Call, ErrorKind, Factory, Hook, Pool, WeakPool};
+use millpond::{Acquire, BoxError, Call, ErrorKind, Factory, Hook, Pool, Reason, Reset, WeakPool};
 use std::io::{self, Read};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
@@ -63,24 +63,121 @@ fn unwinding_discards_the_resource() {
 }
 
 #[test]
-fn a_timeout_discards_the_resource_however_it_is_wrapped() {
-    #[derive(Debug, thiserror::Error)]
-    enum Failure {
-        #[error("query failed")]
-        Query(#[from] io::Error),
-        #[error(transparent)]
-        Pool(#[from] millpond::Error),
-    }
-
-    let pool = Pool::builder(counting()).reset(|_, _| Ok::<_, Boom>(())).build().unwrap();
-    for (kind, next) in
-        [(io::ErrorKind::NotFound, 1), (io::ErrorKind::TimedOut, 4), (io::ErrorKind::WouldBlock, 7)]
-    {
+fn any_error_discards_the_resource_as_dirty() {
+    let (reasons, reported) = mpsc::channel();
+    let pool = Pool::builder(counting())
+        .reset(|_, _| Ok::<_, Boom>(()))
+        .on_event(move |event| _ = event.kind.details().reason.map(|it| reasons.send(*it)))
+        .build()
+        .unwrap();
+    for (kind, next) in [(io::ErrorKind::NotFound, 2), (io::ErrorKind::TimedOut, 3)] {
         assert!(pool.with(|_| Err::<(), io::Error>(kind.into())).is_err());
-        assert!(pool.with(|_| Err::<(), _>(Failure::Query(kind.into()))).is_err());
-        assert!(pool.with(|_| Err::<(), BoxError>(Failure::Query(kind.into()).into())).is_err());
         assert_eq!(*pool.acquire().unwrap(), next);
+        assert_eq!(reported.recv_timeout(secs(10)), Ok(Reason::Dirty));
     }
+}
+
+#[tokio::test]
+async fn keep_on_keeps_what_it_accepts_with_or_without_a_reset() {
+    for has_reset in [false, true] {
+        let resets = Arc::new(AtomicU64::new(0));
+        let count = resets.clone();
+        let mut builder = Pool::builder(counting())
+            .keep_on(|error: &io::Error, _| error.kind() == io::ErrorKind::NotFound)
+            .keep_on(|error: &BoxError, &number| error.is::<Boom>() && number == 1)
+            .keep_on(|_: &&str, _| panic!("keep_on"));
+        if has_reset {
+            builder = builder.reset(move |_, _| Ok::<_, Boom>(_ = count.fetch_add(1, SeqCst)));
+        }
+        let pool = builder.build().unwrap();
+        assert!(pool.with(|_| Err::<(), io::Error>(io::ErrorKind::NotFound.into())).is_err());
+        assert!(pool.with_async(async |_| Err::<(), BoxError>(Boom.into())).await.is_err());
+        assert_eq!(resets.load(SeqCst), if has_reset { 2 } else { 0 });
+        assert_eq!(*pool.acquire().unwrap(), 1);
+
+        assert!(pool.with(|_| Err::<(), io::Error>(io::ErrorKind::TimedOut.into())).is_err());
+        assert!(pool.with(|_| Err::<(), BoxError>(Boom.into())).is_err());
+        pool.acquire().unwrap().fail(&Boom);
+        pool.acquire().unwrap().fail(&"its predicate panics");
+        assert_eq!(*pool.acquire().unwrap(), 5);
+    }
+}
+
+#[test]
+fn a_resource_that_is_kept_after_an_error_is_checked_before_its_next_loan() {
+    let builder = || Pool::builder(counting()).keep_on(|_: &Boom, _| true);
+    let validate = |number: &mut u64, _: &Call| if *number == 1 { Err(Boom) } else { Ok(()) };
+    let pool = builder().validate(validate).validate_after(None).build().unwrap();
+    pool.acquire().unwrap().fail(&Boom);
+    assert_eq!(*pool.acquire().unwrap(), 2);
+
+    let pool = builder().is_broken(|&number| number == 0).build().unwrap();
+    let mut lease = pool.acquire().unwrap();
+    *lease = 0;
+    lease.fail(&Boom);
+    assert_eq!(pool.stats().idle, 0);
+}
+
+#[test]
+fn close_from_a_hook_on_the_callers_thread_does_not_wait_for_itself() {
+    // The first loan is waited for and the second is claimed, which are different paths.
+    for (hook, call) in [
+        ("is_broken", 0),
+        ("is_broken", 1),
+        ("is_broken", 2),
+        ("reset", 0),
+        ("finish_reset", 0),
+        ("keep_on", 0),
+        ("on_event", 1),
+    ] {
+        let own = Arc::new(OnceLock::<WeakPool<_>>::new());
+        let ((report, reported), calls) = (mpsc::channel(), Arc::new(AtomicU64::new(0)));
+        let run = |name| {
+            let (own, report, calls) = (own.clone(), report.clone(), calls.clone());
+            move || {
+                if name == hook && calls.fetch_add(1, SeqCst) == call {
+                    let pool: Pool<_> = own.get().unwrap().upgrade().unwrap();
+                    report.send(pool.close_within(None).outstanding).unwrap();
+                }
+            }
+        };
+        let [is_broken, reset, finish, keep_on, on_event] =
+            ["is_broken", "reset", "finish_reset", "keep_on", "on_event"].map(run);
+        // A reset that fails is an event on the releasing thread, which then holds a second lease.
+        let progress = if hook == "finish_reset" { Reset::Pending } else { Reset::Done };
+        let progress = (hook != "on_event").then_some(progress);
+        let pool = Pool::builder(counting())
+            .max_size(if hook == "on_event" { 2 } else { 1 })
+            .is_broken(move |_| Some(is_broken()).is_none())
+            .reset_in_two_steps(
+                move |_, _| progress.ok_or(Boom).inspect(|_| reset()),
+                move |_, _| Ok(Reset::Done).inspect(|_| finish()),
+            )
+            .keep_on(move |_: &BoxError, _| Some(keep_on()).is_some())
+            .on_event(move |event| _ = (event.kind.name() == "hook_failure").then(&on_event))
+            .build()
+            .unwrap();
+        assert!(own.set(pool.downgrade()).is_ok());
+        thread::spawn(move || {
+            drop(pool.acquire());
+            let second = Acquire::new().timeout((hook != "on_event").then_some(ms(0)));
+            pool.with(|_| Ok::<_, BoxError>(pool.acquire_with(second).map(drop)?))
+        });
+        assert!(matches!(reported.recv_timeout(secs(10)), Ok(1..)), "{hook} {call}");
+    }
+}
+
+#[test]
+fn a_hook_still_waits_for_another_pool_that_it_closes() {
+    let (report, reported) = mpsc::channel();
+    let reset = move |_: &mut u64, _: &Call| {
+        let other = Pool::new(counting());
+        let lease = other.acquire().unwrap();
+        thread::spawn(move || drop((thread::sleep(ms(20)), lease)));
+        report.send(other.close().outstanding)
+    };
+    Pool::builder(counting()).reset(reset).build().unwrap().acquire().unwrap().release();
+    assert_eq!(reported.recv(), Ok(0));
 }
 
 #[test]

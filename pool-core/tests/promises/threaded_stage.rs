@@ -8,6 +8,7 @@ use millpond::{
     Stats, Timeout,
 };
 use std::ops::DerefMut;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, RwLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -59,6 +60,8 @@ impl Scripted {
         }
         if self.fake().has(Hook::Reset) {
             builder = builder.reset(move |it, _| reset.attempt(Hook::Reset, *it).map(drop));
+            // In the scenarios, a scope's error is one that a `reset` mends.
+            builder = builder.keep_on(|error: &BoxError, _| error.is::<Boom>());
         }
         if self.fake().has(Hook::IsBroken) {
             builder = builder.try_is_broken(move |it| match is_broken.run(Hook::IsBroken, *it).0 {
@@ -171,15 +174,16 @@ impl Stage for Threads {
 
     fn scope(&mut self, ending: Ending) -> u64 {
         let mut seen = 0;
-        let result = self.pool.with(|number| -> Result<(), BoxError> {
+        let body = |number: &mut u64| -> Result<(), BoxError> {
             seen = *number;
             match ending {
                 Ending::Clean => Ok(()),
-                Ending::Error => Err(Boom.into()),
-                _ => Err(std::io::Error::from(std::io::ErrorKind::TimedOut).into()),
+                Ending::Interrupted => resume_unwind(Box::new(())),
+                _ => Err(Boom.into()),
             }
-        });
-        assert_eq!(result.is_ok(), ending == Ending::Clean);
+        };
+        let result = catch_unwind(AssertUnwindSafe(|| self.pool.with(body)));
+        assert_eq!(matches!(result, Ok(Ok(()))), ending == Ending::Clean);
         seen
     }
 

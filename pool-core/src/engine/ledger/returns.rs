@@ -14,11 +14,11 @@ impl<W: Clone> Ledger<W> {
         step.reuse(returning.slot.stamp());
         let id = self.idle.receive(&returning, &mut self.inventory.resources);
         match ending {
-            Ending::Clean => {
+            Ending::Clean | Ending::Kept => {
                 self.note_return(id, &returning, step);
                 self.place_returned(id, step);
             }
-            Ending::Error => self.discard(id, Reason::Dirty, step),
+            Ending::Error | Ending::Dirty => self.discard(id, Reason::Dirty, step),
             Ending::Interrupted => {
                 self.queue.note_interruption(step.now() - returning.lent_at, step.now());
                 self.discard(id, Reason::Interrupted, step);

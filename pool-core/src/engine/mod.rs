@@ -11,10 +11,12 @@
 //! | end a loan | [`release`](Engine::release); if asked to, runs the hooks and calls [`returned`](Engine::returned) |
 //! | report a [`Job`] | [`created`](Engine::created) or [`finished`](Engine::finished) |
 //! | tell observers | [`set_observed`](Engine::set_observed); then [`Conversation::waited`] for each loan, and [`held`](Engine::held) as it ends |
+//! | run jobs and ticks on threads that pools share | a [`Scheduler`], and a [`Backlog`] for their events |
 //! | keep time | [`tick`](Engine::tick), at [`next_tick`](Engine::next_tick) |
 //!
 //! In a forked child the engine starts again, empty. It ignores inherited loans, jobs and waits.
 
+mod backlog;
 mod breaker;
 mod config;
 mod conversation;
@@ -29,6 +31,7 @@ mod ordered;
 mod queue;
 mod reporter;
 mod request;
+mod scheduler;
 mod slots;
 mod step;
 mod supply;
@@ -40,12 +43,16 @@ pub use crate::error::Fault;
 pub use crate::options::{Dialect, Options, Value};
 pub use crate::per_process::PerProcess;
 pub use crate::text::Plain;
+pub use backlog::Backlog;
 pub use config::Hooks;
 pub use conversation::{Conversation, News, Next};
 pub use effects::{Created, Effects, Job, Outcome};
 pub use hook_marks::HookMark;
 pub use mailbox::{Mailbox, Pause};
 pub use request::{CloseWait, Ending, Request, Reset, Ticket, Verdict};
+pub use scheduler::{
+    Order, PoolKey, RETRY_THREAD_AFTER, Role, Running, Scheduler, blame_refused_thread,
+};
 pub use slots::{Borrower, Loan, Returning, Site, SlotId};
 
 pub(crate) use slots::{PoolId, claim};
@@ -143,6 +150,11 @@ impl<W: Clone, C: Clock> Engine<W, C> {
 
     pub(crate) fn id(&self) -> PoolId {
         self.id
+    }
+
+    /// The pool's name for a [`Scheduler`].
+    pub fn key(&self) -> PoolKey {
+        self.id.0
     }
 
     /// The options that the pool was made with.

@@ -8,12 +8,12 @@
 use super::factory::{Call, Factory, OptionalHooks, Unblock, guarded};
 use super::observer::Observers;
 use super::sleep::{Sleeper, Waiter};
-use super::workers::{Ticks, Workers};
-use crate::engine::{Created, Effects, Engine, Fault, Hooks, Job, Options, PerProcess, Tick};
+use super::workers::Workers;
+use crate::engine::{Backlog, Created, Effects, Engine, Fault, Hooks, Job, Options, PerProcess};
 use crate::{Error, Event, Hook};
 use std::cell::UnsafeCell;
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// A resource, with the pool that it keeps alive. Because of that, a loan needs no reference count.
 /// It is aligned so that two threads' resources never share a cache line.
@@ -38,7 +38,15 @@ pub(super) struct Driver<F: Factory> {
     pub hooks: OptionalHooks<F::Resource>,
     pub observers: Observers,
     factory: F,
-    workers: PerProcess<Arc<Workers>>,
+    locks: PerProcess<Locks>,
+}
+
+/// No user code runs under either.
+#[derive(Default)]
+struct Locks {
+    /// Held from reading the engine's next tick until it is set, so that an older one cannot win.
+    timer: Mutex<()>,
+    backlog: Mutex<Backlog>,
 }
 
 impl<F: Factory> Driver<F> {
@@ -59,17 +67,8 @@ impl<F: Factory> Driver<F> {
             hooks,
             observers: Observers::default(),
             factory,
-            workers: PerProcess::new(Arc::default()),
+            locks: PerProcess::new(Locks::default()),
         })
-    }
-
-    pub fn workers(&self) -> &Arc<Workers> {
-        self.workers.get(Arc::default)
-    }
-
-    #[inline]
-    pub fn retry_spawns(self: &Arc<Self>) {
-        self.workers().retry_spawns(|| Arc::<Self>::downgrade(self));
     }
 
     /// Tells the engine something, and carries out what it answers.
@@ -93,12 +92,42 @@ impl<F: Factory> Driver<F> {
         self.engine.deliver(&mut effects, Sleeper::wake);
         for job in effects.jobs {
             let driver = self.clone();
-            self.workers().run(Box::new(move || driver.run(job)));
+            Workers::shared().submit(self.engine.key(), Box::new(move || driver.run(job)));
         }
         if effects.timer_moved {
-            self.workers().move_timer(Arc::<Self>::downgrade(self));
+            self.move_timer();
         }
         effects.events.iter().for_each(|event| self.tell(event));
+    }
+
+    fn move_timer(self: &Arc<Self>) {
+        let driver = Arc::downgrade(self);
+        let tick = Box::new(move || driver.upgrade().iter().for_each(Self::tick));
+        let in_order = lock(&self.locks().timer);
+        Workers::shared().set_deadline(self.engine.key(), self.engine.next_tick(), tick, in_order);
+    }
+
+    fn tick(self: &Arc<Self>) {
+        // Waking a task, or dropping a hook's error, runs user code here too.
+        let _in_hook = self.engine.enter_hook(0);
+        self.drive_on_worker(Engine::tick);
+    }
+
+    /// As [`drive`](Self::drive), but its events wait their turn in the backlog.
+    fn drive_on_worker(self: &Arc<Self>, call: impl FnOnce(&Engine<Waiter>, &mut Effects<Waiter>)) {
+        let mut effects = Effects::new();
+        call(&self.engine, &mut effects);
+        self.engine.deliver(&mut effects, Sleeper::wake);
+        let mut events = std::mem::take(&mut effects.events);
+        self.carry_out(effects);
+        let backlog = || lock(&self.locks().backlog);
+        if !events.is_empty() && backlog().add(&mut events) {
+            std::iter::from_fn(|| backlog().take()).for_each(|event| self.tell(&event));
+        }
+    }
+
+    fn locks(&self) -> &Locks {
+        self.locks.get(Locks::default)
     }
 
     fn tell(&self, event: &Event) {
@@ -121,7 +150,8 @@ impl<F: Factory> Driver<F> {
         let result = match job.hook() {
             Hook::Create => {
                 let created = self.create(&call);
-                return self.drive(|engine, effects| engine.created(job, created, effects));
+                return self
+                    .drive_on_worker(|engine, effects| engine.created(job, created, effects));
             }
             Hook::Validate => {
                 // SAFETY: the job gives exclusive access to the resource; see the module's comment.
@@ -148,7 +178,7 @@ impl<F: Factory> Driver<F> {
                 })
             }
         };
-        self.drive(|engine, effects| engine.finished(job, result, effects));
+        self.drive_on_worker(|engine, effects| engine.finished(job, result, effects));
     }
 
     fn create(self: &Arc<Self>, call: &Call) -> Result<Created, Fault> {
@@ -163,32 +193,8 @@ impl<F: Factory> Driver<F> {
             Err(fault) => guarded(|| self.factory.destroy(resource, call)).and(Err(fault)),
         }
     }
-
-    pub fn begin_close(self: &Arc<Self>) {
-        self.workers().stop_lingering();
-        self.drive(Engine::begin_close);
-    }
 }
 
-impl<F: Factory> Ticks for Driver<F> {
-    fn next_tick(&self) -> Tick {
-        self.engine.next_tick()
-    }
-
-    fn tick(self: Arc<Self>) {
-        // Waking a task, or dropping a hook's error, runs user code here too.
-        let _in_hook = self.engine.enter_hook(0);
-        let mut effects = Effects::new();
-        self.engine.tick(&mut effects);
-        // A slow listener must not stop the clock.
-        let events = std::mem::take(&mut effects.events);
-        self.carry_out(effects);
-        self.retry_spawns();
-        if !events.is_empty() {
-            self.clone().workers().run(Box::new(move || {
-                let _in_hook = self.engine.enter_hook(0);
-                events.iter().for_each(|event| self.tell(event));
-            }));
-        }
-    }
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,9 +4,10 @@ use super::driver::{Driver, Pooled};
 use super::factory::{Call, Factory};
 use super::lease::Lease;
 use super::sleep::{Sleeper, Waiter, note_waking, yield_if_just_woken};
+use super::workers::Workers;
 use crate::engine::{
-    Clock, CloseWait, Conversation, Loan, News, Next, Outcome, Pause, SystemClock, Tick, Ticket,
-    Timeout,
+    Clock, CloseWait, Conversation, Loan, News, Next, Outcome, Pause, RETRY_THREAD_AFTER, Role,
+    SystemClock, Tick, Ticket, Timeout, blame_refused_thread,
 };
 use crate::{CloseReport, Error};
 use std::borrow::Cow;
@@ -76,7 +77,7 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                 Some(waiter) => {
                     match waiter.collect(Some(Sleeper::Task(context.waker().clone()))) {
                         Some(outcome) => News::Woke(outcome),
-                        None => return Poll::Pending,
+                        None => return self.wait_as_task(),
                     }
                 }
             };
@@ -111,10 +112,7 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                     *driver = source.find()?;
                     News::Ready
                 }
-                Next::Wait(ticket) => {
-                    driver.retry_spawns();
-                    return Ok(Continue(ticket));
-                }
+                Next::Wait(ticket) => return Ok(Continue(ticket)),
                 Next::Lend(loan) => {
                     if let Some(waited) = conversation.waited() {
                         driver.observers.tell(&driver.engine, |it| it.on_acquire(waited));
@@ -123,13 +121,26 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                     return Ok(Break(End::Lent(unsafe { Lease::new(loan) })));
                 }
                 Next::Done => {
-                    driver.retry_spawns();
+                    Workers::shared().retry_refused();
                     return Ok(Break(End::Done));
                 }
                 Next::Closed(report) => return Ok(Break(End::Closed(report))),
-                Next::Fail(error) => return Err(error),
+                Next::Fail(error) => return Err(with_any_refusal(driver, error)),
             };
         }
+    }
+
+    /// Only the timer can end a task's wait in time, so without one the task fails at once.
+    #[inline]
+    fn wait_as_task(&self) -> Poll<Result<End<F>, Error>> {
+        let workers = Workers::shared();
+        if workers.retry_refused()
+            && let Some(refusal) = workers.refusal(&[Role::Timer])
+        {
+            let name = self.driver.engine.options().name();
+            return Poll::Ready(Err(blame_refused_thread(name, None, refusal)));
+        }
+        Poll::Pending
     }
 
     fn sleep(&self, ticket: Ticket) -> Outcome {
@@ -146,6 +157,12 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                     return outcome;
                 }
                 Pause::Brief => {}
+                // There may be no timer to ask for the missing thread again.
+                Pause::Sleep(limit) if Workers::shared().retry_refused() => {
+                    thread::park_timeout(
+                        limit.unwrap_or(RETRY_THREAD_AFTER).min(RETRY_THREAD_AFTER),
+                    );
+                }
                 Pause::Sleep(Some(limit)) => thread::park_timeout(limit),
                 Pause::Sleep(None) => thread::park(),
             }
@@ -165,6 +182,14 @@ impl<F: Factory, S> Drop for Exchange<'_, F, S> {
     }
 }
 
+#[cold]
+fn with_any_refusal<F: Factory>(driver: &Driver<F>, error: Error) -> Error {
+    match Workers::shared().refusal(&[Role::Worker, Role::Timer]) {
+        Some(refusal) => blame_refused_thread(driver.engine.options().name(), Some(error), refusal),
+        None => error,
+    }
+}
+
 /// # Safety
 /// `loan` is current, comes from a pool of `F`, and no lease has it. That makes the access exclusive.
 unsafe fn resource_of<'a, F: Factory>(loan: Loan) -> &'a mut F::Resource {
@@ -178,13 +203,12 @@ pub(super) fn close<F: Factory>(
     timeout: Timeout,
 ) -> CloseReport {
     let is_in_hook = driver.engine.is_in_hook(0);
-    driver.workers().stop_lingering();
     let closing = Exchange::new(driver, Conversation::close(until, timeout, is_in_hook));
     let Ok(End::Closed(report)) = closing.and_then(|mut it| it.block()) else {
         unreachable!("close always ends with its report")
     };
     if report.outstanding == 0 && !is_in_hook {
-        driver.workers().wait_until_idle();
+        Workers::shared().wait_until_idle(driver.engine.key());
     }
     *report
 }

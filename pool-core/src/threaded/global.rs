@@ -7,7 +7,7 @@ use super::factory::Factory;
 use super::lease::Lease;
 use super::observer::{Observation, Observer, Registration};
 use super::pool::Pool;
-use crate::engine::{Dialect, PoolId, Timeout};
+use crate::engine::{Dialect, Engine, PoolId, Timeout};
 use crate::{CloseReport, Error, ResourceInfo, Stats};
 use arc_swap::ArcSwapOption;
 use std::borrow::Cow;
@@ -80,7 +80,7 @@ impl<F: Factory> Global<F> {
         }
         let old = self.pool.swap(Some(Arc::new(pool))).filter(|old| old.id() != id)?;
         self.pass_on_observers(&old);
-        old.driver().begin_close();
+        old.driver().drive(Engine::begin_close);
         Some(Pool::clone(&old))
     }
 

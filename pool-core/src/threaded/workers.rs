@@ -1,170 +1,199 @@
-//! A pool's own threads: workers that come and go with the jobs, and one timer.
+//! The threads that every pool in the process shares. They do as the [`Scheduler`] says.
 
-use crate::engine::{Clock, SystemClock, Tick};
-use crate::platform::spawn_detached;
-use std::collections::VecDeque;
-use std::ffi::CStr;
+use crate::Cause;
+use crate::engine::{
+    Clock, Order, PerProcess, PoolKey, Role, Running, Scheduler, SystemClock, Tick,
+};
+use crate::platform::{fork_depth, spawn_detached};
+use once_cell::race::OnceBox;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-/// How long a worker with no task waits for one before it ends.
-const LINGER: Duration = Duration::from_secs(1);
-/// How long a drained pool's threads get to leave `on_event` and let go of the hooks.
+/// How long a drained pool's tasks get to leave `on_event` and let go of the hooks.
 const LAST_EVENTS_GRACE: Duration = Duration::from_millis(500);
 
 type Task = Box<dyn FnOnce() + Send>;
+type Locked = MutexGuard<'static, State>;
 
-/// What the timer thread serves.
-pub(super) trait Ticks: Send + Sync {
-    fn next_tick(&self) -> Tick;
-    fn tick(self: Arc<Self>);
+/// What one worker sleeps on.
+#[derive(Clone, Default)]
+struct Wakeup(Arc<Condvar>);
+
+impl PartialEq for Wakeup {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
 }
 
 #[derive(Default)]
 pub(super) struct Workers {
     state: Mutex<State>,
-    work: Condvar,
     timer: Condvar,
-    idle: Condvar,
-    /// The system has refused a thread, so a task or the timer may have none.
+    task_ended: Condvar,
+    /// Whether the scheduler lacks a thread, for callers to read without the lock.
     lacks_thread: AtomicBool,
 }
 
 #[derive(Default)]
 struct State {
-    tasks: VecDeque<Task>,
-    /// Workers that are waiting for a task, or starting up.
-    free: usize,
-    /// Threads that hold the pool.
-    busy: usize,
-    has_timer: bool,
-    timer_moved: bool,
-    /// The pool is closed, so workers need not linger.
-    is_closed: bool,
+    scheduler: Scheduler<Task, Wakeup>,
+    /// How many threads are waiting on `task_ended`.
+    closers: usize,
+    last_refusal: Option<Cause>,
 }
 
+/// The pools' side.
 impl Workers {
-    fn state(&self) -> MutexGuard<'_, State> {
+    /// A forked child gets workers of its own, since it inherits no threads.
+    #[inline]
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceBox<PerProcess<Workers>> = OnceBox::new();
+        SHARED.get_or_init(|| Box::new(PerProcess::new(Self::default()))).get(Self::default)
+    }
+
+    pub fn submit(&'static self, pool: PoolKey, task: Task) {
+        let mut state = self.lock();
+        state.scheduler.submit(pool, task);
+        self.carry_out_orders(state);
+    }
+
+    /// `tick` may be dropped under the lock, so it must own no user's value. `in_order` is unlocked as
+    /// soon as the deadline is set.
+    pub fn set_deadline(
+        &'static self,
+        pool: PoolKey,
+        at: Tick,
+        tick: Task,
+        in_order: MutexGuard<'_, ()>,
+    ) {
+        let mut state = self.lock();
+        state.scheduler.set_deadline(pool, at, tick);
+        drop(in_order);
+        self.carry_out_orders(state);
+    }
+
+    /// Tries again for any thread that the system refused. Returns whether one is still lacking.
+    #[inline]
+    pub fn retry_refused(&'static self) -> bool {
+        if self.lacks_thread.load(Relaxed) {
+            self.carry_out_orders(self.lock());
+        }
+        self.lacks_thread.load(Relaxed)
+    }
+
+    /// The system's error, if a thread for one of `roles` is lacking.
+    #[inline]
+    pub fn refusal(&'static self, roles: &[Role]) -> Option<Cause> {
+        let state = self.lacks_thread.load(Relaxed).then(|| self.lock())?;
+        state.last_refusal.clone().filter(|_| roles.iter().any(|&it| state.scheduler.lacks(it)))
+    }
+
+    /// Waits briefly until no task holds the pool, so that its last events have been told.
+    pub fn wait_until_idle(&'static self, pool: PoolKey) {
+        let mut state = self.lock();
+        state.closers += 1;
+        let is_busy = |state: &mut State| state.scheduler.is_busy(pool);
+        let waited = self.task_ended.wait_timeout_while(state, LAST_EVENTS_GRACE, is_busy);
+        waited.unwrap_or_else(PoisonError::into_inner).0.closers -= 1;
+    }
+}
+
+/// The threads' side.
+impl Workers {
+    fn lock(&'static self) -> Locked {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The thread is detached, so that it never holds up the process's exit.
-    fn spawn(
-        self: &Arc<Self>,
-        name: &'static CStr,
-        body: impl FnOnce(&Arc<Self>) + Send + 'static,
-    ) -> bool {
-        let workers = self.clone();
-        let spawned = spawn_detached(name, Box::new(move || body(&workers)));
-        spawned
-            .inspect_err(|error| log::warn!(target: "millpond", "no new thread: {error}"))
-            .is_ok()
-    }
-
-    /// Tries again for any thread that the system refused.
-    #[inline]
-    pub fn retry_spawns(self: &Arc<Self>, pool: impl FnOnce() -> Weak<dyn Ticks>) {
-        if self.lacks_thread.load(Relaxed) && self.lacks_thread.swap(false, Relaxed) {
-            self.ensure_worker(self.state());
-            self.move_timer(pool());
-        }
-    }
-
-    pub fn run(self: &Arc<Self>, task: Task) {
-        let mut state = self.state();
-        state.tasks.push_back(task);
-        self.ensure_worker(state);
-    }
-
-    /// Wakes or starts one worker if a task is waiting. That worker does the same before it runs its task,
-    /// so a hung hook never holds up another, and quick ones need few threads.
-    fn ensure_worker(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
-        if state.tasks.is_empty() {
-            return;
-        }
-        let needs_thread = state.free == 0;
-        state.free += usize::from(needs_thread);
+    fn carry_out_orders(&'static self, mut state: Locked) {
+        let now = SystemClock.now();
+        // There is at most one for a worker, and one for the timer.
+        let orders: [_; 2] = std::array::from_fn(|_| state.scheduler.next_order(now));
+        let lacks = |role| state.scheduler.lacks(role);
+        self.lacks_thread.store(lacks(Role::Worker) || lacks(Role::Timer), Relaxed);
         drop(state);
-        if !needs_thread {
-            self.work.notify_one();
-        } else if !self.spawn(c"millpond-worker", Self::work) {
-            self.state().free -= 1;
-            self.lacks_thread.store(true, Relaxed);
-        }
-    }
-
-    fn work(self: &Arc<Self>) {
-        let mut state = self.state();
-        loop {
-            let idle = |state: &mut State| state.tasks.is_empty() && !state.is_closed;
-            let waited = self.work.wait_timeout_while(state, LINGER, idle);
-            state = waited.unwrap_or_else(PoisonError::into_inner).0;
-            state.free -= 1;
-            let Some(task) = state.tasks.pop_front() else { return };
-            state.busy += 1;
-            self.ensure_worker(state);
-            task();
-            state = self.done();
-            state.free += 1;
-        }
-    }
-
-    fn done(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state();
-        state.busy -= 1;
-        if state.is_closed {
-            self.idle.notify_all();
-        }
-        state
-    }
-
-    pub fn move_timer(self: &Arc<Self>, pool: Weak<dyn Ticks>) {
-        let mut state = self.state();
-        state.timer_moved = true;
-        let has_timer = std::mem::replace(&mut state.has_timer, true);
-        drop(state);
-        if has_timer {
-            self.timer.notify_one();
-        } else if !self.spawn(c"millpond-timer", move |workers| workers.keep_time(&pool)) {
-            self.state().has_timer = false;
-            self.lacks_thread.store(true, Relaxed);
-        }
-    }
-
-    fn keep_time(&self, pool: &Weak<dyn Ticks>) {
-        let mut state = self.state();
-        loop {
-            state.timer_moved = false;
-            state.busy += 1;
-            drop(state);
-            let sleep = pool.upgrade().and_then(|pool| {
-                let sleep = pool.next_tick().after(SystemClock.now());
-                if sleep == Some(Duration::ZERO) {
-                    pool.tick();
-                }
-                sleep
-            });
-            state = self.done();
-            if let Some(sleep) = sleep {
-                let waited = self.timer.wait_timeout_while(state, sleep, |it| !it.timer_moved);
-                state = waited.unwrap_or_else(PoisonError::into_inner).0;
-            } else if !state.timer_moved {
-                state.has_timer = false;
-                return;
+        for order in orders.into_iter().flatten() {
+            match order {
+                Order::WakeWorker(Wakeup(wakeup)) => wakeup.notify_one(),
+                Order::WakeTimer => self.timer.notify_one(),
+                Order::Start(role) => self.start(role),
             }
         }
     }
 
-    pub fn stop_lingering(&self) {
-        self.state().is_closed = true;
-        self.work.notify_all();
+    /// The thread is detached, so that it never holds up the process's exit.
+    fn start(&'static self, role: Role) {
+        let spawned = match role {
+            Role::Worker => spawn_detached(c"millpond-worker", Box::new(|| _ = self.work())),
+            Role::Timer => spawn_detached(c"millpond-timer", Box::new(|| _ = self.keep_time())),
+        };
+        match spawned {
+            Err(error) => self.refused(role, Arc::new(error)),
+            Ok(()) if self.lacks_thread.load(Relaxed) => {
+                let mut state = self.lock();
+                state.scheduler.started(role);
+                self.carry_out_orders(state);
+            }
+            Ok(()) => {}
+        }
     }
 
-    /// Waits briefly until no thread holds the pool, so that its last events have been told.
-    pub fn wait_until_idle(&self) {
-        drop(self.idle.wait_timeout_while(self.state(), LAST_EVENTS_GRACE, |state| {
-            state.busy + state.tasks.len() > 0
-        }));
+    #[cold]
+    fn refused(&'static self, role: Role, error: Cause) {
+        let is_news = !self.lacks_thread.load(Relaxed);
+        let mut state = self.lock();
+        state.scheduler.refused(role, SystemClock.now());
+        state.last_refusal = Some(error.clone());
+        self.carry_out_orders(state);
+        if is_news {
+            log::warn!(target: "millpond", "the system refused a new thread: {error}");
+        }
+    }
+
+    fn work(&'static self) -> Option<()> {
+        let wakeup = Wakeup::default();
+        let mut state = self.lock();
+        loop {
+            state.scheduler.arrive();
+            while let Some(task) = state.scheduler.take(SystemClock.now()) {
+                state = self.run(state, task)?;
+            }
+            let linger = state.scheduler.rest(wakeup.clone());
+            self.carry_out_orders(state);
+            let linger = linger?;
+            let is_resting = |state: &mut State| state.scheduler.is_resting(&wakeup);
+            let waited = wakeup.0.wait_timeout_while(self.lock(), linger, is_resting);
+            state = waited.unwrap_or_else(PoisonError::into_inner).0;
+            if state.scheduler.leave(&wakeup) {
+                return None;
+            }
+        }
+    }
+
+    /// Gives `None` if the task forked and this is the child, where the thread must end.
+    fn run(&'static self, state: Locked, (task, running): (Task, Running)) -> Option<Locked> {
+        self.carry_out_orders(state);
+        let process = fork_depth();
+        // The panic hook has already shown a panic, and the scheduler must still hear of the end.
+        let _ = catch_unwind(AssertUnwindSafe(task));
+        let mut state = (process == fork_depth()).then(|| self.lock())?;
+        state.scheduler.finish(running);
+        if state.closers > 0 {
+            self.task_ended.notify_all();
+        }
+        Some(state)
+    }
+
+    fn keep_time(&'static self) -> Option<()> {
+        loop {
+            self.carry_out_orders(self.lock());
+            let mut state = self.lock();
+            while let Some(tick) = state.scheduler.take_for_timer(SystemClock.now()) {
+                state = self.run(state, tick)?;
+            }
+            let sleep = state.scheduler.rest_timer()?.after(SystemClock.now());
+            drop(self.timer.wait_timeout(state, sleep.unwrap_or(Duration::MAX)));
+        }
     }
 }

@@ -97,18 +97,3 @@ pub fn pools_come_and_go_without_a_trace() {
     let (grown, ()) = bytes_used(churn);
     assert!(grown < 16 << 10, "grew by {grown} bytes");
 }
-
-pub fn a_pool_recovers_after_the_system_refuses_it_threads() {
-    fn limit_address_space(bytes: libc::rlim_t) {
-        let limit = libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY };
-        // SAFETY: the pointer is valid.
-        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
-    }
-    let pool = Pool::builder(Pids).max_size(1).build().unwrap();
-    limit_address_space(1 << 20);
-    let refused = pool.try_acquire().unwrap();
-    limit_address_space(libc::RLIM_INFINITY);
-    assert!(refused.is_none() && pool_threads().is_empty() && pool.stats().created == 0);
-    assert_eq!(*pool.acquire().unwrap(), process::id());
-    eventually(|| pool_threads().iter().any(|status| status.contains("timer")));
-}

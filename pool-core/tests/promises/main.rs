@@ -15,6 +15,7 @@ mod overload;
 mod passwords;
 mod protocol;
 mod scale;
+mod scheduler;
 mod script;
 mod sim;
 mod simulation;

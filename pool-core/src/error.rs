@@ -109,6 +109,7 @@ pub struct Fault {
     pub(crate) text: String,
     pub(crate) cause: Option<Cause>,
     pub(crate) is_permanent: bool,
+    pub(crate) is_unanswered: bool,
 }
 
 impl Fault {
@@ -134,11 +135,16 @@ impl Fault {
 
     /// `finish_reset` used all the time of its job, and is still waiting.
     pub fn unanswered() -> Self {
-        Self::said("its reply did not come in time")
+        Self { is_unanswered: true, ..Self::said("its reply did not come in time") }
     }
 
     /// A failure that has only a description.
     pub fn said(text: &str) -> Self {
-        Self { text: Plain(text).to_string(), cause: None, is_permanent: false }
+        Self {
+            text: Plain(text).to_string(),
+            cause: None,
+            is_permanent: false,
+            is_unanswered: false,
+        }
     }
 }

@@ -187,10 +187,37 @@ static void a_thousand_pools_leave_nothing_behind(void) {
     CHECK(memory_after_pools(800) < before + 50000);
 }
 
+static millpond_status stop_and_go_on(void *user, millpond_call *call, void *resource) {
+    kill(getpid(), SIGSTOP);
+    sleep_ms(50);
+    return fake_check(user, call, resource);
+}
+
+static void a_hook_is_not_charged_while_its_process_is_stopped(void) {
+    pid_t child = fork_with_alarm();
+    if (child == 0) {
+        static struct fake fake;
+        millpond_config *config = millpond_config_new(fake_create, fake_destroy, &fake);
+        millpond_config_set_reset(config, stop_and_go_on);
+        millpond_config_set_hook_timeout_ms(config, 1000);
+        millpond_pool *pool = pool_from(config);
+        millpond_lease lease;
+        OK(millpond_acquire(pool, &lease, NULL));
+        OK(millpond_release(&lease));
+        _exit(stats_of(pool).idle == 1 ? 0 : 1);
+    }
+    int status;
+    CHECK(waitpid(child, &status, WUNTRACED) == child && WIFSTOPPED(status));
+    sleep_ms(1300);
+    kill(child, SIGCONT);
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
+
 int main(int argc, char **argv) {
     if (argc > 1 && strcmp(argv[1], "leave-a-pool-open") == 0) return leave_a_pool_open();
     RUN(a_thousand_pools_leave_nothing_behind);
     RUN(a_process_that_was_frozen_lends_nothing_stale);
+    RUN(a_hook_is_not_charged_while_its_process_is_stopped);
     RUN(the_hosts_signal_never_goes_to_a_thread_of_the_pools);
     RUN(an_open_pool_neither_delays_nor_disturbs_an_exit);
     RUN(a_child_touches_nothing_that_it_inherited);

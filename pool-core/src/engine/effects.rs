@@ -116,7 +116,7 @@ impl Job {
         self.slot.handle()
     }
 
-    /// When the hook counts as stuck.
+    /// When the hook counts as stuck, unless the process stalls meanwhile.
     pub fn deadline(&self) -> Tick {
         self.deadline
     }

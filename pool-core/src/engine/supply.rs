@@ -23,6 +23,18 @@ pub(super) struct Demand {
     pub callers: usize,
     /// Someone is waiting for `open`.
     pub is_opening: bool,
+    /// The validations that were started for these callers may have hung.
+    pub are_validations_slow: bool,
+}
+
+impl Demand {
+    /// How many of the callers no running job is likely to serve.
+    #[inline]
+    pub fn unmet(self, inventory: &Inventory) -> usize {
+        let on_trial = inventory.resources.on_trial();
+        self.callers
+            .saturating_sub(inventory.expected.likely_to_pass(on_trial, self.are_validations_slow))
+    }
 }
 
 pub(super) struct Supply {
@@ -85,7 +97,8 @@ impl Supply {
         step: &mut Step<'_, W>,
     ) {
         if self.may_ask_for_spare(step) && !inventory.config().is_closed() {
-            self.try_create(Demand { callers: 0, is_opening }, inventory, step);
+            let demand = Demand { callers: 0, is_opening, are_validations_slow: false };
+            self.try_create(demand, inventory, step);
         }
     }
 
@@ -259,7 +272,7 @@ impl Supply {
 #[inline]
 fn is_short(demand: Demand, inventory: &Inventory) -> bool {
     let resources = &inventory.resources;
-    demand.callers > inventory.expected.likely_to_pass(resources.on_trial())
+    demand.unmet(inventory) > 0
         || resources.live() + resources.count(State::Creating) < inventory.size_to_keep()
         || open_needs_create(demand, inventory)
 }

@@ -245,5 +245,6 @@ fn an_old_resource_that_expires_in_validation_is_no_failed_create() {
     sim.warm(1);
     sim.sleep(ms(600));
     assert_eq!(sim.acquire().1, 2);
+    sim.sleep(ms(250));
     check(&mut sim, "create_failures=0 event.destroy.max_lifetime=1");
 }

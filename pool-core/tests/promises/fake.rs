@@ -21,6 +21,8 @@ pub enum Answer {
     Fails,
     FailsPermanently,
     Refuses,
+    /// `finish_reset` has used the time that it was given.
+    StillWaits,
 }
 
 /// An answer, and how long it takes. `None` hangs until it is lifted.

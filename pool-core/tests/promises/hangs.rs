@@ -154,7 +154,46 @@ fn a_validation_that_times_out_is_a_failed_one() {
     sim.warm(2);
     sim.sleep(secs(1));
     sim.acquire();
+    sim.sleep(secs(5));
+    sim.acquire();
     check(&mut sim, "event.hook_failure.validate=1 calls.validate=2 stuck=1");
+}
+
+#[test]
+fn callers_are_served_by_creates_beside_their_slow_validations() {
+    for (idle, callers) in [(1, 1), (5, 5), (9, 3), (10, 1), (10, 5)] {
+        let mut sim = Sim::with("", &[(Hook::Validate, &[HANG])]);
+        sim.warm(idle);
+        sim.sleep(secs(1));
+        let began = sim.now();
+        sim.acquire_many(callers);
+        assert_eq!(sim.since(began), ms(250));
+        let (created, replaced) = (idle + callers, (idle + callers).saturating_sub(10));
+        check(&mut sim, &format!("created={created} destroyed={replaced} peak_live<=10"));
+    }
+}
+
+#[test]
+fn a_validation_that_is_quicker_than_a_create_is_waited_for() {
+    for (create, validate) in [(ms(0), ms(240)), (secs(2), ms(1900))] {
+        let hooks: &[(_, &[_])] =
+            &[(Hook::Create, &[OK.after(create)]), (Hook::Validate, &[OK.after(validate)])];
+        let mut sim = Sim::with("", hooks);
+        sim.warm(1);
+        sim.sleep(secs(1));
+        assert_eq!(sim.acquire().1, 1);
+        check(&mut sim, "calls.create=1");
+    }
+}
+
+#[test]
+fn no_idle_resource_is_given_up_for_a_create_while_creates_are_failing() {
+    let mut sim = Sim::with("max_size=3", &[(Hook::Validate, &[OK.after(secs(2))])]);
+    sim.warm(3);
+    sim.sleep(secs(1));
+    sim.fake.script(Hook::Create, [FAIL]);
+    sim.acquire();
+    check(&mut sim, "destroyed=1 size=2");
 }
 
 #[test]

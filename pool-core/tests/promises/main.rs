@@ -21,6 +21,7 @@ mod sim;
 mod simulation;
 mod simulation_breaker;
 mod singleton;
+mod stalls;
 mod threaded;
 mod threaded_stage;
 mod two_step_resets;

@@ -45,9 +45,11 @@ fn only_job(effects: &mut Effects<()>, hook: Hook) -> Job {
 }
 
 fn pass(engine: &Bare, seconds: u64) -> Effects<()> {
-    engine.clock().move_to(later(engine.clock().now(), secs(seconds)));
-    let mut effects = Effects::new();
-    engine.tick(&mut effects);
+    let (until, mut effects) = (later(engine.clock().now(), secs(seconds)), Effects::new());
+    while engine.clock().now() < until {
+        engine.clock().move_to(engine.next_tick().min(until));
+        engine.tick(&mut effects);
+    }
     effects
 }
 

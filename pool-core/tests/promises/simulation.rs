@@ -8,7 +8,7 @@ use crate::sim::{Caller, Fact, Sim, later, task, thread};
 use crate::simulation_breaker::BreakerReferee;
 use fastrand::Rng;
 use millpond::engine::{Clock, CloseWait, Request, Tick, Value};
-use millpond::{Ending, ErrorKind, EventKind, Hook, Reset, ResourceState, Timeout};
+use millpond::{Ending, ErrorKind, EventKind, Hook, Reset, ResourceInfo, ResourceState, Timeout};
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -49,6 +49,7 @@ struct Referee {
     was_open: bool,
     last_probe: Option<Tick>,
     last_reset_job: Tick,
+    last_validation: Tick,
     breaker: BreakerReferee,
     /// Callers that have timed out, been cancelled or been interrupted.
     give_ups: u64,
@@ -134,6 +135,7 @@ fn set_up(rng: &mut Rng, seed: u64, verbose: bool) -> (Sim, Referee) {
         was_open,
         last_probe,
         last_reset_job: Tick(0),
+        last_validation: Tick(0),
         breaker: BreakerReferee::default(),
         give_ups: 0,
         out_of_turn: 0,
@@ -207,7 +209,7 @@ fn play(seed: u64, verbose: bool) {
                     sim.fake.replies = replies(rng);
                 }
             }
-            (148..150, ..) => sim.jump_to(later(sim.now(), ms(pick(rng, &[30, 2000])))),
+            (148..150, ..) => sim.stall(ms(pick(rng, &[30, 2000]))),
             // A rush of callers who give up, while one resource goes round.
             (156..158, Some(_), _) => {
                 for _ in 0..40 {
@@ -361,6 +363,7 @@ impl Referee {
                 assert!(!sim.engine.is_closed(), "waited for a reply after close");
                 self.last_reset_job = now;
             }
+            Fact::Began(Hook::Validate) => self.last_validation = now,
             Fact::Began(_) | Fact::FailedPermanently(_) | Fact::FoundBroken => {}
             Fact::Proved(hook, number) => {
                 let record = self.records.entry(number).or_default();
@@ -423,8 +426,16 @@ impl Referee {
         let is_woken = |caller: &Caller| matches!(caller, Caller::Woken(_));
         let idle = rows.iter().filter(|row| row.state == ResourceState::Idle).count();
         let resetting = stats.idle - idle;
-        let all_quiet = stats.creating + validating + stats.stuck == 0
-            && stats.size == stats.in_use + resetting
+        // Nobody should count on these. All creates together took at least as long as the last one.
+        let slow_after =
+            ms(250).max(stats.create_time) + sim.stalls_since(self.last_validation).sum();
+        let are_slow = sim.since(self.last_validation) >= slow_after && sim.timer > now;
+        let is_slow = |row: &&ResourceInfo| {
+            are_slow && row.state == ResourceState::Validating && row.uses > 0
+        };
+        let slow = rows.iter().filter(is_slow).count();
+        let all_quiet = stats.creating + validating + stats.stuck == slow
+            && stats.size == stats.in_use + resetting + slow
             && !sim.callers.iter().any(is_woken);
         let patience = if stats.create_failures > 0 { ms(1000) } else { ms(10) };
         let counts_on_resets = resetting > 0 && sim.timer <= later(self.last_reset_job, patience);

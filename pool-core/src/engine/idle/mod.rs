@@ -12,6 +12,7 @@ use super::slots::Borrower;
 use super::slots::{Loan, Returning, SlotId, claim_backup};
 use super::step::Step;
 use crate::clock::{Span, Tick};
+use crate::event::Reason;
 use crate::options::IdleOrder;
 use hot::HotSlots;
 use poller::Poller;
@@ -216,6 +217,15 @@ impl Idle {
             self.shelf.validate(id, inventory, step);
         }
         true
+    }
+
+    /// Returns false if the shelf is empty.
+    pub fn retire_least_trusted<W>(
+        &mut self,
+        inventory: &mut Inventory,
+        step: &mut Step<'_, W>,
+    ) -> bool {
+        self.shelf.retire_least_trusted(Reason::Surplus, inventory, step)
     }
 
     /// A `try_acquire` got nothing, so a resource is kept validated for its next try.

@@ -152,6 +152,19 @@ impl Shelf {
         }
     }
 
+    /// Returns false if the shelf is empty.
+    pub fn retire_least_trusted<W>(
+        &mut self,
+        reason: Reason,
+        inventory: &mut Inventory,
+        step: &mut Step<'_, W>,
+    ) -> bool {
+        let Some(id) = self.first_in(IdleOrder::Fifo, inventory, step) else { return false };
+        self.list.remove(id);
+        inventory.retire(id, reason, step);
+        true
+    }
+
     /// Retires the stale and those beyond `max_idle`, and notes which of the rest are due a validation.
     /// Returns when it must next do so.
     pub fn sweep<W>(&mut self, inventory: &mut Inventory, step: &mut Step<'_, W>) -> Tick {
@@ -165,11 +178,8 @@ impl Shelf {
             }
         }
         while self.len() > inventory.limits().max_idle
-            && let Some(id) = self.first_in(IdleOrder::Fifo, inventory, step)
-        {
-            self.list.remove(id);
-            inventory.retire(id, Reason::MaxIdle, step);
-        }
+            && self.retire_least_trusted(Reason::MaxIdle, inventory, step)
+        {}
 
         self.due.clear();
         let mut next = Tick::NEVER;

@@ -9,6 +9,9 @@ use std::collections::BTreeSet;
 
 /// No job is presumed hung sooner than this.
 pub const LEAST_PATIENCE: Span = Span::secs(1);
+/// A validation is one round trip, so one that takes this long has probably met a dead link, as when a
+/// NAT has forgotten the connection. A caller with a timeout of a second can still be served by a create.
+pub const SLOW_VALIDATION: Span = Span::millis(250);
 
 #[derive(Default)]
 pub struct Expected {
@@ -38,12 +41,19 @@ impl Expected {
         self.creates() + self.validations()
     }
 
-    /// How many of the jobs are likely to pass. While validations are failing, only those of the new
-    /// resources that are `on_trial` are.
+    /// How many of the jobs are likely to pass. While validations are failing or slow, only those of the
+    /// new resources that are `on_trial` are.
     #[inline]
-    pub fn likely_to_pass(&self, on_trial: usize) -> usize {
-        let most = if self.are_validations_failing { on_trial } else { usize::MAX };
+    pub fn likely_to_pass(&self, on_trial: usize, are_slow: bool) -> usize {
+        let most = if self.are_validations_failing || are_slow { on_trial } else { usize::MAX };
         self.creates() + self.validations().min(most)
+    }
+
+    /// When the oldest validation began, and when it counts as slow: no sooner than a create would end.
+    #[inline]
+    pub(super) fn oldest_validation(&self) -> Option<(Tick, Tick)> {
+        let &(began, _) = self.validations.first()?;
+        Some((began, began + SLOW_VALIDATION.max(self.last_create_took)))
     }
 
     pub fn retry(&self) -> Option<SlotId> {

@@ -35,12 +35,13 @@ impl Jobs {
         self.deadlines.remove(&(job.deadline, job.slot()))
     }
 
-    pub fn next_deadline(&self) -> Tick {
-        self.deadlines.first().map_or(Tick::NEVER, |&(deadline, _)| deadline)
+    /// The earliest deadline, and whose it is.
+    pub fn first(&self) -> Option<(Tick, SlotId)> {
+        self.deadlines.first().copied()
     }
 
-    pub fn take_overdue(&mut self, now: Tick) -> Option<SlotId> {
-        (self.next_deadline() <= now).then(|| self.deadlines.pop_first())?.map(|(_, id)| id)
+    pub fn take_first(&mut self) -> Option<SlotId> {
+        self.deadlines.pop_first().map(|(_, id)| id)
     }
 
     pub fn last_reset_began(&self) -> Tick {

@@ -10,6 +10,7 @@ mod expected;
 mod jobs;
 mod record;
 mod resources;
+mod stalls;
 
 pub(super) use expected::LEAST_PATIENCE;
 pub(super) use record::{Record, State};
@@ -25,18 +26,22 @@ use crate::error::Error;
 use crate::event::{Hook, Reason};
 use crate::options::Limits;
 use capacity::Capacity;
-use expected::Expected;
+use expected::{Expected, SLOW_VALIDATION};
 use jobs::Jobs;
+use stalls::Stalls;
 use std::sync::Arc;
 
 pub(super) struct Inventory {
     pub resources: Resources,
     pub expected: Expected,
+    pub stalls: Stalls,
     config: Arc<Config>,
     capacity: Capacity,
     jobs: Jobs,
     /// Resources with a serial up to this were retired by `retire_all`.
     retired_through: u64,
+    /// Some resource has had a `reset`, which starts and ends with no word to the engine.
+    has_resets: bool,
     jitter: fastrand::Rng,
 }
 
@@ -46,10 +51,12 @@ impl Inventory {
         Self {
             resources: Resources::default(),
             expected: Expected::default(),
+            stalls: Stalls::new(&config.options),
             config: config.clone(),
             capacity: Capacity::new(config.saved_limits()),
             jobs: Jobs::default(),
             retired_through: 0,
+            has_resets: false,
             jitter: config.jitter(),
         }
     }
@@ -187,6 +194,7 @@ impl Inventory {
         let (now, Span(lifetime)) = (step.now(), self.config.options.max_lifetime);
         let record = self.resources.edit(id);
         record.slot.fill(created.handle, created.resets, self.config.hooks.is_broken);
+        self.has_resets |= created.resets;
         (record.born, record.used_at) = (now, now);
         if lifetime < Span::FOREVER.0 {
             record.expires = now + Span(lifetime - self.jitter.u64(0..=lifetime / 4));
@@ -223,8 +231,11 @@ impl Inventory {
     /// From now the resource can be held, reset or left idle with no word to the engine, so a sweep
     /// must look at it before any timeout for those can pass.
     #[inline]
-    pub fn plan_sweep_for_loans<W>(&self, id: SlotId, step: &mut Step<'_, W>) {
+    pub fn plan_sweep_for_loans<W>(&mut self, id: SlotId, step: &mut Step<'_, W>) {
         step.sweep_within(self.config.shortest_timeout.min(self.reset_timeout(id)));
+        if self.has_resets {
+            self.stalls.watch(step);
+        }
     }
 
     /// Has `finish_reset` run as a job, unless the resource must retire anyway.
@@ -240,6 +251,17 @@ impl Inventory {
     pub fn start_validation<W>(&mut self, id: SlotId, step: &mut Step<'_, W>) {
         self.start_validation_job(id, false, step);
         self.expected.add_validation(id, step.now());
+        // A stall must be seen before it can make this validation look slow.
+        self.stalls.check_by(step.now() + Span(SLOW_VALIDATION.0 / 2), step);
+    }
+
+    /// Whether a validation that callers expect a resource from has run so long that it may have hung.
+    #[inline]
+    pub fn are_validations_slow<W>(&self, step: &mut Step<'_, W>) -> bool {
+        self.expected.oldest_validation().is_some_and(|(began, slow_at)| {
+            let stalled = self.stalls.since(began, step.now());
+            !step.must_wait_until(slow_at + stalled)
+        })
     }
 
     pub fn start_periodic_validation<W>(&mut self, id: SlotId, step: &mut Step<'_, W>) {
@@ -332,6 +354,9 @@ impl Inventory {
             _ => record.hook_at = now,
         }
         self.jobs.start(Job { hook, slot: record.slot, deadline: now + timeout }, step);
+        if timeout < Span::FOREVER {
+            self.stalls.watch(step);
+        }
     }
 
     /// Any job but an `abort` has ended. Returns whether it did so in time.
@@ -349,13 +374,29 @@ impl Inventory {
         self.jobs.last_reset_began()
     }
 
-    pub fn next_job_deadline(&self) -> Tick {
-        self.jobs.next_deadline()
+    /// Sees whether this tick is late. Call it before judging any hook's time.
+    pub fn notice_stall(&mut self, now: Tick) {
+        let loans = self.resources.count(State::Lent) + self.resources.count(State::Hot);
+        let has_timed_jobs = self.next_job_deadline(now) < Tick::NEVER;
+        self.stalls.check(now, has_timed_jobs || (self.has_resets && loans > 0));
     }
 
-    /// A job whose deadline has passed. Each is given once.
+    /// When the job with the first deadline has had its time, not counting stalls.
+    pub fn next_job_deadline(&self, now: Tick) -> Tick {
+        let extend = |(deadline, id)| deadline + self.stalls.since(self.resources[id].hook_at, now);
+        self.jobs.first().map_or(Tick::NEVER, extend)
+    }
+
+    /// Whether a job that waited for the reply to a reset until its deadline did so only because of a stall.
+    pub fn was_reply_cut_short(&self, job: &Job, now: Tick) -> bool {
+        let sent_at = self.resources[job.slot()].used_at;
+        let due = sent_at + self.timeout_of(Hook::Reset) + self.stalls.since(sent_at, now);
+        (job.deadline..due).contains(&now)
+    }
+
+    /// A job that has had its time. Each is given once.
     pub fn take_overdue_job(&mut self, now: Tick) -> Option<(SlotId, Hook)> {
-        let id = self.jobs.take_overdue(now)?;
+        let id = (self.next_job_deadline(now) <= now).then(|| self.jobs.take_first())??;
         self.expected.remove(id, self.resources[id].hook_at);
         let hook = match self.resources[id].state {
             State::Creating => Hook::Create,

@@ -70,6 +70,9 @@ impl<W: Clone> Ledger<W> {
                 return self.inventory.retire(id, Reason::ValidateFailed, step);
             }
             Err(fault) if is_in_time && hook == Hook::Reset => {
+                if fault.is_unanswered && self.inventory.was_reply_cut_short(&job, step.now()) {
+                    return self.inventory.start_finishing_reset(id, step);
+                }
                 return self.discard_unreset(id, fault, step);
             }
             Err(fault) if is_in_time => self.reporter.hook_failed(hook, fault, step),

@@ -43,6 +43,7 @@ impl<W: Clone> Ledger<W> {
         let is_unused = self.queue.is_empty() && self.inventory.size_to_keep() == 0;
         if is_unused && step.timer.next_tick() != Tick::NEVER {
             step.timer.stop();
+            self.inventory.stalls.stop();
             self.queue.shrink();
             self.reporter.end_overload(step);
         }

@@ -19,6 +19,7 @@ impl<W: Clone> Ledger<W> {
         step.effects.timer_moved = true;
         self.idle.notice_suspend(&mut self.inventory, step);
         let now = step.now();
+        self.inventory.notice_stall(now);
         if step.timer.is_sweep_due(now) {
             self.sweep(step);
         }
@@ -31,8 +32,9 @@ impl<W: Clone> Ledger<W> {
         self.time_out_waiters(step);
         self.reporter.end_overload_if_due(step);
         let next = self.idle.tick(&mut self.inventory, step);
-        step.timer
-            .end_tick(next.min(self.inventory.next_job_deadline()).min(self.queue.next_deadline()));
+        let for_hooks =
+            self.inventory.next_job_deadline(now).min(self.inventory.stalls.next_check());
+        step.timer.end_tick(next.min(for_hooks).min(self.queue.next_deadline()));
     }
 
     fn time_out_waiters(&mut self, step: &mut Step<'_, W>) {
@@ -71,7 +73,8 @@ impl<W: Clone> Ledger<W> {
         let (phase, stamp) = (record.slot.peek().phase(), record.slot.stamp());
         let reset_timeout = self.inventory.reset_timeout(id);
         if phase == Phase::Returning {
-            let deadline = stamp + reset_timeout + self.config().lag;
+            let stalled = self.inventory.stalls.since(stamp, now);
+            let deadline = stamp + reset_timeout + self.config().lag + stalled;
             if now < deadline {
                 return deadline;
             }

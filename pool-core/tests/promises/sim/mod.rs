@@ -2,17 +2,20 @@
 
 mod replies;
 mod stage;
+mod stalls;
 
 use crate::fake::{Answer, Behaviour, Boom, Fake, secs};
 use crate::script::{self, Stage};
 use millpond::engine::{
     Borrower, Clock, CloseWait, Conversation, Created, Effects, Engine, Fault, Hooks, Job, Loan,
-    News, Next, Options, Outcome, Released, Request, Returning, Site, Tick, Ticket, Verdict,
+    News, Next, Options, Outcome, Released, Request, Returning, Site, SlotId, Tick, Ticket,
+    Verdict,
 };
 use millpond::{Ending, Error, Hook, PermanentError, Reset, Timeout};
 use replies::Reply;
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 #[derive(Default)]
@@ -122,6 +125,9 @@ pub struct Sim {
     turn_ends: Option<Tick>,
     agenda: BTreeMap<(Tick, u64), Work>,
     scheduled: u64,
+    /// When each slot's last timed hook began, and its deadline.
+    hook_times: BTreeMap<SlotId, Range<Tick>>,
+    stalls: Vec<Range<Tick>>,
 }
 
 fn result(answer: Answer) -> Result<(), Fault> {
@@ -129,6 +135,7 @@ fn result(answer: Answer) -> Result<(), Fault> {
         Answer::Passes => Ok(()),
         Answer::Fails => Err(Fault::raised(Boom)),
         Answer::FailsPermanently => Err(Fault::raised(PermanentError::new(Boom))),
+        Answer::StillWaits => Err(Fault::unanswered()),
         Answer::Refuses => Err(Fault::refused()),
     }
 }
@@ -168,6 +175,8 @@ impl Sim {
             turn_ends: None,
             agenda: BTreeMap::new(),
             scheduled: 0,
+            hook_times: BTreeMap::new(),
+            stalls: Vec::new(),
         }
     }
 
@@ -214,7 +223,11 @@ impl Sim {
             self.nudges_under_way += 1;
             self.schedule(Some(self.latency), Work::Nudge);
         }
+        effects.overdue.iter().for_each(|&slot| self.check_hook_had_its_time(slot));
         for job in effects.jobs {
+            if job.hook() != Hook::Abort {
+                self.hook_times.insert(job.slot(), self.now()..job.deadline());
+            }
             let (Behaviour(answer, delay), number) = match job.hook() {
                 Hook::Reset => self.begin_reset_job(&job),
                 hook => self.fake.begin(hook, job.handle() as u64),
@@ -456,6 +469,8 @@ impl Sim {
         match self.is_broken(number) {
             Some(fault) => self.returned(caller, returning, Verdict::Broken(fault)),
             None if returning.resets() => {
+                let deadline = self.engine.reset_deadline(&returning);
+                self.hook_times.insert(returning.slot(), self.now()..deadline);
                 let (Behaviour(answer, delay), _) = self.fake.begin(Hook::Reset, number);
                 self.schedule(delay, Work::Reset(caller, returning, answer));
             }

@@ -44,7 +44,7 @@ impl Sim {
         let Reply { comes_at, answer, .. } = *self.reply(number);
         let gives_up = self.keeps_deadlines && job.deadline() < comes_at;
         let (answer, ends_at) =
-            if gives_up { (Answer::Refuses, job.deadline()) } else { (answer, comes_at) };
+            if gives_up { (Answer::StillWaits, job.deadline()) } else { (answer, comes_at) };
         (Behaviour(answer, ends_at.after(self.now())), number)
     }
 

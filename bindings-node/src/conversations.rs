@@ -7,7 +7,9 @@ use crate::pool::{ConversationId, Pool, Stage};
 use crate::protocol::{Float, Next, Register};
 use crate::records::millis;
 use millpond::Error;
-use millpond::engine::{self, Borrower, Conversation, Dialect, Loan, News, Request, Value};
+use millpond::engine::{
+    self, Borrower, Conversation, Dialect, Loan, News, Outcome, Request, Site, Value,
+};
 
 /// Begins `acquire`. A resource that can be claimed, and that no hook must check, needs no conversation.
 #[inline(always)]
@@ -38,25 +40,32 @@ pub fn call(shared: &mut Shared, pool: &mut Pool, make: fn(Request) -> Conversat
     advance(shared, pool, id, News::Ready);
 }
 
-/// Reads a call's options. If they are bad, this answers with the error.
+/// If the call's options are bad, this answers with the error.
 #[inline(always)]
 fn read_request(shared: &mut Shared) -> Option<Request> {
-    let mut request =
-        Request::new(Borrower::task(shared.site(shared.registers.get(Register::Site))));
+    let mut request = match shared.registers.get(Register::HasOptions) {
+        0 => Request::new(Borrower::task(Site::UNKNOWN)),
+        _ => read_options(shared).map_err(|error| fail(shared, error)).ok()?,
+    };
     if let holder @ 1.. = shared.registers.get(Register::Holder) {
         request.borrower = request.borrower.known_as(holder as u64);
     }
-    if shared.registers.get(Register::HasTimeout) != 0 {
-        let timeout =
-            Dialect::Node.timeout(Value::Float(*shared.registers.float(Float::TimeoutMs)));
-        request.timeout = timeout.map_err(|error| fail(shared, error)).ok()?;
-    }
-    if *shared.registers.float(Float::Priority) != 0.0 {
-        let priority =
-            Dialect::Node.priority(Value::Float(*shared.registers.float(Float::Priority)));
-        request.priority = priority.map_err(|error| fail(shared, error)).ok()?;
-    }
     Some(request)
+}
+
+#[inline(always)]
+fn read_options(shared: &mut Shared) -> Result<Request, Error> {
+    let site = shared.site(shared.registers.get(Register::Site));
+    let (mut request, registers) = (Request::new(Borrower::task(site)), &mut shared.registers);
+    if registers.get(Register::HasTimeout) != 0 {
+        request.timeout =
+            Dialect::Node.timeout(Value::Float(*registers.float(Float::TimeoutMs)))?;
+    }
+    if *registers.float(Float::Priority) != 0.0 {
+        request.priority =
+            Dialect::Node.priority(Value::Float(*registers.float(Float::Priority)))?;
+    }
+    Ok(request)
 }
 
 #[inline(always)]
@@ -67,6 +76,23 @@ fn insert(shared: &mut Shared, conversation: Conversation) -> ConversationId {
         None => shared.conversations.push(conversation),
     }
     id
+}
+
+/// Ends a wait with a loan. As with a claim, the conversation has no more to say unless a hook must check
+/// the loan or an observer time it.
+#[inline(always)]
+pub fn hand_over(shared: &mut Shared, pool: &mut Pool, id: ConversationId, loan: Loan) {
+    if pool.engine.hooks().is_broken || pool.engine.is_observed() {
+        return wake(shared, pool, id, Outcome::Lent(loan));
+    }
+    shared.registers.set(Register::Conversation, id as u32);
+    shared.vacant.push(id);
+    lend(shared, pool, loan);
+}
+
+#[inline(never)]
+pub fn wake(shared: &mut Shared, pool: &mut Pool, id: ConversationId, outcome: Outcome) {
+    advance(shared, pool, id, News::Woke(outcome));
 }
 
 /// Gives a conversation its news, and puts what it needs next in the registers.
@@ -88,8 +114,10 @@ fn pass_on(shared: &mut Shared, pool: &mut Pool, id: ConversationId, next: engin
         }
         engine::Next::FinishReset(..) => unreachable!("here `finishReset` is always a job"),
         engine::Next::Lend(loan) => {
-            let waited = shared.conversations[id].waited();
-            *shared.registers.float(Float::DurationMs) = waited.map_or(-1.0, millis);
+            if pool.engine.is_observed() {
+                let waited = shared.conversations[id].waited();
+                *shared.registers.float(Float::DurationMs) = waited.map_or(-1.0, millis);
+            }
             lend(shared, pool, loan);
         }
         engine::Next::Done => answer(shared, Next::Done),

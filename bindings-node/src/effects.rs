@@ -6,7 +6,7 @@ use crate::pool::{Pool, Queued, Stage};
 use crate::protocol::{Effect, Float, Register};
 use crate::records::millis;
 use millpond::Hook;
-use millpond::engine::{Clock, News, Outcome, SystemClock};
+use millpond::engine::{Clock, Job, Outcome, SystemClock};
 
 pub fn are_left(pool: &Pool) -> bool {
     !pool.queue.is_empty() || !pool.effects.wakes.is_empty() || pool.effects.has_more_than_wakes()
@@ -21,8 +21,14 @@ pub fn take_handover(shared: &mut Shared, pool: &mut Pool) -> Effect {
     }
     // A loan needs no drop, and `clear` would not know that.
     std::mem::forget(pool.effects.wakes.pop());
-    conversations::advance(shared, pool, id, News::Woke(Outcome::Lent(loan)));
+    conversations::hand_over(shared, pool, id, loan);
     Effect::Wake
+}
+
+/// Takes the `finishReset` that a pending reset has just caused, which saves each such loan a call.
+pub fn take_finish_reset(shared: &mut Shared, pool: &mut Pool) -> Effect {
+    let job = pool.effects.jobs.pop_if(|job| job.hook() == Hook::Reset);
+    job.map_or(Effect::None, |job| start_job(shared, pool, job))
 }
 
 #[inline(never)]
@@ -46,25 +52,14 @@ fn fill_queue(Pool { effects, queue, .. }: &mut Pool) {
 fn describe(shared: &mut Shared, pool: &mut Pool, effect: Queued) -> Effect {
     match effect {
         Queued::Wake(id, outcome) => {
-            conversations::advance(shared, pool, id, News::Woke(outcome));
+            conversations::wake(shared, pool, id, outcome);
             Effect::Wake
         }
         Queued::Overdue(slot) => {
             shared.registers.set(Register::Slot, slot);
             Effect::Overdue
         }
-        Queued::Job(job) => {
-            let (hook, slot) = (job.hook(), job.slot());
-            shared.registers.set(Register::Slot, slot);
-            pool.keep(slot, Stage::Running(job));
-            match hook {
-                Hook::Create => Effect::Create,
-                Hook::Validate => Effect::Validate,
-                Hook::Reset => Effect::FinishReset,
-                Hook::Destroy => Effect::Destroy,
-                _ => unreachable!("there is no job for {hook:?} here"),
-            }
-        }
+        Queued::Job(job) => start_job(shared, pool, job),
         Queued::TimerMoved => {
             let delay = pool.engine.next_tick().after(SystemClock.now());
             *shared.registers.float(Float::DurationMs) = delay.map_or(f64::INFINITY, millis);
@@ -78,5 +73,18 @@ fn describe(shared: &mut Shared, pool: &mut Pool, effect: Queued) -> Effect {
             shared.registers.set(Register::Thrown, id);
             Effect::Forget
         }
+    }
+}
+
+fn start_job(shared: &mut Shared, pool: &mut Pool, job: Job) -> Effect {
+    let (hook, slot) = (job.hook(), job.slot());
+    shared.registers.set(Register::Slot, slot);
+    pool.keep(slot, Stage::Running(job));
+    match hook {
+        Hook::Create => Effect::Create,
+        Hook::Validate => Effect::Validate,
+        Hook::Reset => Effect::FinishReset,
+        Hook::Destroy => Effect::Destroy,
+        _ => unreachable!("there is no job for {hook:?} here"),
     }
 }

@@ -13,20 +13,28 @@ use millpond::engine::{
 use millpond::{Hook, Reset};
 
 pub fn perform(Host { pools, shared }: &mut Host) {
-    let registers = &mut shared.registers;
-    let operation = Operation::from_repr(registers.get(Register::Operation));
-    let pool = &mut pools[registers.get(Register::Pool)];
-    let effect = dispatch(shared, pool, operation.expect("an operation"));
+    let operation = shared.registers.get(Register::Operation);
+    let pool = &mut pools[shared.registers.get(Register::Pool)];
+    // Every loan needs these two, which are spared the set-up of the large function below.
+    let effect = if operation == Operation::Acquire as usize {
+        conversations::acquire(shared, pool);
+        Effect::None
+    } else if operation == Operation::Release as usize {
+        release(shared, pool, Ending::Clean)
+    } else {
+        dispatch(shared, pool, Operation::from_repr(operation).expect("an operation"))
+    };
     shared.registers.set(Register::Effect, effect as u32);
     shared.registers.set(Register::HasEffects, effects::are_left(pool).into());
 }
 
+#[inline(never)]
 fn dispatch(shared: &mut Shared, pool: &mut Pool, operation: Operation) -> Effect {
     use Operation::*;
     let id = shared.registers.get(Register::Conversation);
     let slot = shared.registers.get(Register::Slot);
     match operation {
-        Acquire => conversations::acquire(shared, pool),
+        Acquire | Release => unreachable!("`perform` does these itself"),
         TryAcquire => call(shared, pool, |it| Conversation::try_borrow(it.borrower)),
         Open => call(shared, pool, |it| Conversation::open(it.timeout)),
         Close => call(shared, pool, |it| Conversation::close(Everything, it.timeout, false)),
@@ -43,19 +51,21 @@ fn dispatch(shared: &mut Shared, pool: &mut Pool, operation: Operation) -> Effec
             let held = pool.engine.held(pool.loan(slot));
             *shared.registers.float(Float::DurationMs) = held.map_or(-1.0, millis);
         }
-        Release => return release(shared, pool, slot, Ending::Clean),
-        ReleaseAfterError => return release(shared, pool, slot, Ending::Error),
-        ReleaseInterrupted => return release(shared, pool, slot, Ending::Interrupted),
-        Discard => return release(shared, pool, slot, Ending::Discard),
+        ReleaseAfterError => return release(shared, pool, Ending::Error),
+        ReleaseInterrupted => return release(shared, pool, Ending::Interrupted),
+        Discard => return release(shared, pool, Ending::Discard),
         GiveBackUnused => pool.engine.give_back(pool.loan(slot), &mut pool.effects),
 
-        HookPassed | HookFailed | ResetIsPending | ReturnIsBroken => {
+        ResetIsPending => {
+            hook_ended(pool, slot, operation);
+            return effects::take_finish_reset(shared, pool);
+        }
+        HookPassed | HookFailed | ReturnIsBroken => {
             hook_ended(pool, slot, operation);
             return effects::take_handover(shared, pool);
         }
 
         TakeEffect => return effects::take_next(shared, pool),
-        CheckForEffects => {}
         Observe => pool.engine.set_observed(true),
         Tick => pool.engine.tick(&mut pool.effects),
         BeginClose => pool.engine.begin_close(&mut pool.effects),
@@ -68,8 +78,9 @@ fn dispatch(shared: &mut Shared, pool: &mut Pool, operation: Operation) -> Effec
     Effect::None
 }
 
-fn release(shared: &mut Shared, pool: &mut Pool, slot: usize, ending: Ending) -> Effect {
-    let loan = pool.loan(slot);
+#[inline(always)]
+fn release(shared: &mut Shared, pool: &mut Pool, ending: Ending) -> Effect {
+    let loan = pool.loan(shared.registers.get(Register::Slot));
     if ending == Ending::Clean && loan.restore(&SystemClock) {
         return Effect::None;
     }
@@ -82,6 +93,7 @@ fn release(shared: &mut Shared, pool: &mut Pool, slot: usize, ending: Ending) ->
     }
 }
 
+#[inline(always)]
 fn hook_ended(pool: &mut Pool, slot: usize, how: Operation) {
     let stage = pool.take(slot);
     let Pool { engine, effects, fault, resets, .. } = pool;

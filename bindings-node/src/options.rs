@@ -2,7 +2,7 @@
 
 use crate::records::Failure;
 use millpond::Error;
-use millpond::engine::{Dialect, Value};
+use millpond::engine::{Dialect, Plain, Value};
 use napi::bindgen_prelude::{Either4, Null};
 use napi_derive::napi;
 
@@ -60,4 +60,10 @@ pub fn already_configured() -> Failure {
 #[napi(catch_unwind)]
 pub fn stale_lease() -> Failure {
     Error::stale_lease().into()
+}
+
+/// A user's text as it may go into a message: on one line, and with passwords masked.
+#[napi(catch_unwind)]
+pub fn plain_text(text: String) -> String {
+    Plain(&text).to_string()
 }

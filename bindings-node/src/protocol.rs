@@ -1,8 +1,8 @@
 //! What TypeScript and the addon say to each other for each loan.
 //!
 //! A `#[napi]` function costs as much as a whole loan, and more for each argument. So TypeScript writes an
-//! [`Operation`] and its inputs to a shared array of [`Register`]s, calls one function that has no
-//! arguments, and reads the answer from the same array.
+//! [`Operation`] and its inputs to shared arrays, the [`Register`]s, calls one function that has no
+//! arguments, and reads the answer from the same arrays.
 
 use napi_derive::napi;
 
@@ -13,13 +13,15 @@ pub enum Register {
     Pool,
     Slot,
     Conversation,
-    /// Who is borrowing, and where. 0 is unknown.
+    /// Who is borrowing. 0 is unknown.
     Holder,
+    /// Whether the next two, `Float.TimeoutMs` and `Float.Priority` were written.
+    HasOptions,
     Site,
     HasTimeout,
     /// The answer to an operation on a conversation.
     Next,
-    /// The answer to any other operation.
+    /// The answer to any other operation: an effect that TypeScript must carry out at once.
     Effect,
     /// The number of a value that a hook threw.
     Thrown,
@@ -69,8 +71,6 @@ pub enum Operation {
     ReturnIsBroken,
     // These are for the whole pool.
     TakeEffect,
-    /// Does nothing but set `Register.HasEffects`, as every operation does.
-    CheckForEffects,
     Observe,
     Tick,
     BeginClose,

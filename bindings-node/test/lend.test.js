@@ -110,6 +110,15 @@ test("a keepOn that fails discards, and the body's error still reaches the calle
   }
 });
 
+test("a password in revoke's error is masked in the event's message", async (t) => {
+  const revoke = () => assert.fail('lost postgres://app:hunter2@db/orders');
+  const { pool, events } = poolFor(t, { lend, revoke });
+  await pool.use(() => {});
+  const { message } = events.find(({ hook }) => hook === 'revoke');
+  assert.match(message, /revoke failed: .*postgres:\/\/app:/);
+  assert.doesNotMatch(message, /hunter2/);
+});
+
 test('hooks that cannot work are refused', () => {
   for (const [options, message] of [
     [{ lend: async () => {} }, /lend must answer at once/],

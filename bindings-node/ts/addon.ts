@@ -163,14 +163,15 @@ export declare const enum Operation {
   ResetIsPending = 17,
   ReturnIsBroken = 18,
   TakeEffect = 19,
-  /** Does nothing but set `Register.HasEffects`, as every operation does. */
-  CheckForEffects = 20,
-  Observe = 21,
-  Tick = 22,
-  BeginClose = 23,
-  RetireAll = 24,
-  Stats = 25,
+  Observe = 20,
+  Tick = 21,
+  BeginClose = 22,
+  RetireAll = 23,
+  Stats = 24,
 }
+
+/** A user's text as it may go into a message: on one line, and with passwords masked. */
+export declare function plainText(text: string): string;
 
 /** A user's value, for the engine to judge. */
 export type Raw = number | string | null | Shown;
@@ -188,20 +189,22 @@ export declare const enum Register {
   Pool = 1,
   Slot = 2,
   Conversation = 3,
-  /** Who is borrowing, and where. 0 is unknown. */
+  /** Who is borrowing. 0 is unknown. */
   Holder = 4,
-  Site = 5,
-  HasTimeout = 6,
+  /** Whether the next two, `Float.TimeoutMs` and `Float.Priority` were written. */
+  HasOptions = 5,
+  Site = 6,
+  HasTimeout = 7,
   /** The answer to an operation on a conversation. */
-  Next = 7,
-  /** The answer to any other operation. */
-  Effect = 8,
+  Next = 8,
+  /** The answer to any other operation: an effect that TypeScript must carry out at once. */
+  Effect = 9,
   /** The number of a value that a hook threw. */
-  Thrown = 9,
+  Thrown = 10,
   /** Whether `TakeEffect` has anything to give. */
-  HasEffects = 10,
+  HasEffects = 11,
   /** How many registers there are. */
-  Count = 11,
+  Count = 12,
 }
 
 /** Each size is a list of one value, or of none if it stays as it is. The effects are left to be taken. */

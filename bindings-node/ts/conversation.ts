@@ -7,10 +7,12 @@ import { Float, Next, Operation, Register } from './addon';
 import type { Driver } from './driver';
 import { toError } from './errors';
 import { PoolLease } from './lease';
-import { addon, read, write, writeFloat } from './native';
+import * as native from './native';
 import type { Request } from './options';
 import { rejectWithAsyncStack } from './promises';
 import { unwatch, watch } from './signals';
+
+const { addon, floats, registers } = native;
 
 type Signal = AbortSignal | undefined;
 
@@ -26,29 +28,33 @@ interface Caller {
 const resolvers: (((result: unknown) => void) | undefined)[] = [];
 const callers: (Caller | undefined)[] = [];
 
-/** Returns the result, or a promise of it if the call must wait. `holder` and `site` say who is borrowing. */
-export function converse<T, Result>(
+/** Returns the result, or a promise of it if the call must wait. `holder` says who is borrowing. */
+export function beginCall<T, Result>(
   driver: Driver<T>,
   operation: Operation,
-  { timeoutMs, priority, signal }: Request,
-  holder = 0,
-  site = 0,
+  request: Request | undefined,
+  holder: number,
 ): Result | Promise<Result> {
-  if (signal?.aborted) throw signal.reason;
-  write(Register.HasTimeout, timeoutMs === undefined ? 0 : 1);
-  writeFloat(Float.TimeoutMs, timeoutMs ?? 0);
-  writeFloat(Float.Priority, priority);
-  write(Register.Holder, holder);
-  write(Register.Site, site);
+  registers[Register.Holder] = holder;
+  registers[Register.HasOptions] = request === undefined ? 0 : 1;
+  if (request !== undefined) writeOptions(request);
   driver.perform(operation);
-  return follow(driver, signal, false) as Result | Promise<Result>;
+  return follow(driver, request?.signal, false) as Result | Promise<Result>;
+}
+
+function writeOptions({ timeoutMs, priority, signal, site }: Request): void {
+  if (signal?.aborted) throw signal.reason;
+  registers[Register.HasTimeout] = timeoutMs === undefined ? 0 : 1;
+  floats[Float.TimeoutMs] = timeoutMs ?? 0;
+  floats[Float.Priority] = priority;
+  registers[Register.Site] = site;
 }
 
 /** Does what the registers say. The two usual steps are apart from the rest, so that V8 inlines them. */
 function follow<T>(driver: Driver<T>, signal: Signal, hasWaited: boolean): unknown {
-  const next = read(Register.Next);
+  const next = registers[Register.Next];
   let result: unknown;
-  if (next === Next.Lend) result = new PoolLease(driver, read(Register.Slot));
+  if (next === Next.Lend) result = new PoolLease(driver, registers[Register.Slot]);
   else if (next === Next.Wait) result = wait(driver, signal);
   else return followOtherSteps(driver, signal, hasWaited);
   driver.carryOut();
@@ -56,10 +62,10 @@ function follow<T>(driver: Driver<T>, signal: Signal, hasWaited: boolean): unkno
 }
 
 function followOtherSteps<T>(driver: Driver<T>, signal: Signal, hasWaited: boolean): unknown {
-  const id = read(Register.Conversation);
+  const id = registers[Register.Conversation];
   try {
     for (;;) {
-      switch (read(Register.Next)) {
+      switch (registers[Register.Next]) {
         case Next.CheckBroken:
           checkBroken(driver, id);
           break;
@@ -84,12 +90,12 @@ function followOtherSteps<T>(driver: Driver<T>, signal: Signal, hasWaited: boole
 }
 
 function report<T>(driver: Driver<T>, id: number, operation: Operation): void {
-  write(Register.Conversation, id);
+  registers[Register.Conversation] = id;
   driver.perform(operation);
 }
 
 function checkBroken<T>(driver: Driver<T>, id: number): void {
-  const answer = driver.resources[read(Register.Slot)]!.checkBroken();
+  const answer = driver.resources[registers[Register.Slot]]!.checkBroken();
   report(driver, id, answer ? Operation.LoanIsBroken : Operation.LoanIsSound);
   if (typeof answer === 'boolean') return;
   report(driver, id, Operation.GiveUp);
@@ -116,46 +122,62 @@ function fail<T>(driver: Driver<T>, hasWaited: boolean): Promise<never> {
 }
 
 function wait<T>(driver: Driver<T>, signal: Signal): Promise<unknown> {
-  const id = read(Register.Conversation);
-  const promise = new Promise((resolve) => (resolvers[id] = resolve));
-  callers[id] = signal || driver.hasLoanHooks ? noteCaller(driver, id, signal) : undefined;
+  const promise = new Promise(keepResolver);
+  if (signal !== undefined || driver.hasLoanHooks) keepCaller(driver, signal);
   driver.timer.hold();
   return promise;
 }
 
-function noteCaller<T>(driver: Driver<T>, id: number, signal: Signal): Caller {
-  const context = driver.hasLoanHooks ? new AsyncResource('millpond.wait') : undefined;
-  const caller = { signal, context, onAbort: () => abort(driver, id, signal!) };
-  if (signal) watch(signal, caller.onAbort);
-  return caller;
+function keepResolver(resolve: (result: unknown) => void): void {
+  resolvers[registers[Register.Conversation]] = resolve;
 }
 
-/** Returns the function that settles the wait's promise. */
-function endWait<T>(driver: Driver<T>, id: number): (result: unknown) => void {
+function keepCaller<T>(driver: Driver<T>, signal: Signal): void {
+  const id = registers[Register.Conversation];
+  const context = driver.hasLoanHooks ? new AsyncResource('millpond.wait') : undefined;
+  const caller = { signal, context, onAbort: () => abort(driver, id, signal!) };
+  callers[id] = caller;
+  if (signal) watch(signal, caller.onAbort);
+}
+
+/** Returns the function that settles the wait's promise. Take it first, since the number may be reused. */
+function takeResolver<T>(driver: Driver<T>, id: number): (result: unknown) => void {
   const resolve = resolvers[id]!;
-  const caller = callers[id];
-  resolvers[id] = callers[id] = undefined;
-  if (caller?.signal) unwatch(caller.signal, caller.onAbort);
+  resolvers[id] = undefined;
   driver.timer.letGo();
   return resolve;
 }
 
-/** The engine has ended a wait, and the registers say which, and what follows. */
-export function wake<T>(driver: Driver<T>): void {
-  const id = read(Register.Conversation);
+function takeCaller(id: number): Caller | undefined {
   const caller = callers[id];
-  const resolve = endWait(driver, id);
+  callers[id] = undefined;
+  if (caller?.signal) unwatch(caller.signal, caller.onAbort);
+  return caller;
+}
+
+/** The engine has ended a wait. The registers say which, and what follows. */
+export function wake<T>(driver: Driver<T>): void {
+  const id = registers[Register.Conversation];
+  const resolve = takeResolver(driver, id);
+  const isPlainLoan = registers[Register.Next] === Next.Lend && callers[id] === undefined;
+  resolve(isPlainLoan ? new PoolLease(driver, registers[Register.Slot]) : resume(driver, id));
+}
+
+function resume<T>(driver: Driver<T>, id: number): unknown {
+  const { signal, context } = takeCaller(id) ?? {};
   try {
-    if (caller?.context === undefined) resolve(follow(driver, caller?.signal, true));
-    else resolve(caller.context.runInAsyncScope(follow<T>, null, driver, caller.signal, true));
+    if (context === undefined) return follow(driver, signal, true);
+    return context.runInAsyncScope(follow<T>, null, driver, signal, true);
   } catch (error) {
-    resolve(Promise.reject(error));
+    return Promise.reject(error);
   }
 }
 
 function abort<T>(driver: Driver<T>, id: number, signal: AbortSignal): void {
   report(driver, id, Operation.GiveUp);
   // If the core still says to wait, the wake is already on its way.
-  if (read(Register.Next) !== Next.Wait) endWait(driver, id)(Promise.reject(signal.reason));
+  if (registers[Register.Next] === Next.Wait) return;
+  takeCaller(id);
+  takeResolver(driver, id)(Promise.reject(signal.reason));
   driver.carryOut();
 }

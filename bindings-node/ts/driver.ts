@@ -3,11 +3,13 @@ import { Effect, Float, Operation, Register } from './addon';
 import { detached } from './context';
 import { describe, isPermanent, toError } from './errors';
 import { Listeners } from './listeners';
-import { addon, perform, read, readFloat, write } from './native';
+import * as native from './native';
 import { type Callbacks, readCallbacks, readFlag, readSettings } from './options';
 import { Resource } from './resource';
 import { Timer } from './timer';
 import type { PoolOptions } from './types';
+
+const { addon, floats, perform, registers } = native;
 
 const collected = new FinalizationRegistry<{ id: number; timer: Timer }>(({ id, timer }) => {
   timer.set(Infinity);
@@ -64,18 +66,20 @@ export class Driver<T> {
 
   /** Performs an operation, and leaves its answer in the registers and its effects for `carryOut`. */
   perform(operation: Operation): void {
-    perform(operation, this.id);
-    this.#hasEffects = read(Register.HasEffects) !== 0;
+    registers[Register.Operation] = operation;
+    registers[Register.Pool] = this.id;
+    perform();
+    this.#hasEffects = registers[Register.HasEffects] !== 0;
   }
 
   /** Performs an operation that needs no answer, and carries out its effects. */
   tell(operation: Operation, slot = 0): void {
-    write(Register.Slot, slot);
+    registers[Register.Slot] = slot;
     this.perform(operation);
-    // These two come with the answer, since a loan may well need one of them.
-    const effect = read(Register.Effect);
+    // The few effects that many a loan needs come with the answer.
+    const effect = registers[Register.Effect];
     if (effect === Effect.Wake) this.#wake(this);
-    else if (effect === Effect.Inspect) this.resources[slot]!.inspect();
+    else if (effect !== Effect.None) this.#carryOutOne();
     this.carryOut();
   }
 
@@ -97,18 +101,23 @@ export class Driver<T> {
   #carryOutAll(): void {
     this.#isCarryingOut = true;
     try {
-      while (this.#hasEffects) this.#carryOutNext();
+      while (this.#hasEffects) {
+        this.perform(Operation.TakeEffect);
+        this.#carryOutOne();
+      }
     } finally {
       this.#isCarryingOut = false;
     }
   }
 
-  #carryOutNext(): void {
-    this.perform(Operation.TakeEffect);
-    const slot = read(Register.Slot);
-    switch (read(Register.Effect)) {
+  /** Carries out the effect that is in the registers. */
+  #carryOutOne(): void {
+    const slot = registers[Register.Slot];
+    switch (registers[Register.Effect]) {
       case Effect.Wake:
         return this.#wake(this);
+      case Effect.Inspect:
+        return this.resources[slot]!.inspect();
       case Effect.Create:
         return (this.resources[slot] = new Resource(this, slot)).run('create');
       case Effect.Validate:
@@ -120,11 +129,11 @@ export class Driver<T> {
       case Effect.Overdue:
         return this.resources[slot]?.timeOut();
       case Effect.SetTimer:
-        return this.timer.set(readFloat(Float.DurationMs));
+        return this.timer.set(floats[Float.DurationMs]);
       case Effect.Event:
         return this.#announceEvent();
       case Effect.Forget:
-        return void this.#thrown.delete(read(Register.Thrown));
+        return void this.#thrown.delete(registers[Register.Thrown]);
     }
   }
 

@@ -1,9 +1,10 @@
 /**
  * Who is asking, so that a timeout can say that the caller itself holds a resource.
  *
- * Node has no name for a task. A call made straight from the body of `use` is known for free. The rest
- * takes promise hooks, which slow every promise in the process, so only `traceBorrows` turns them on.
- * AsyncLocalStorage would not do: entered in `acquire`, it also marks whoever started the borrower.
+ * Node does not identify tasks, so this file numbers the holders itself. It always knows a call that is made
+ * directly from the body of `use`. Following a holder further takes promise hooks, which slow every promise
+ * in the process, so only `traceBorrows` turns them on. AsyncLocalStorage would not do: a store entered in
+ * `acquire` would also mark the code that started the borrower.
  */
 import { promiseHooks } from 'node:v8';
 import type { Lease } from './types';
@@ -56,14 +57,14 @@ function startFollowing(): void {
   });
 }
 
-/** A task that has given everything back starts afresh, so that those it starts are told apart. */
+/** A task that holds nothing gets a new number, so that it is not mistaken for the borrowers that it starts. */
 function currentTask(): Task {
   while (running?.leases.at(-1)?.released) running.leases.pop();
   return running?.leases.length ? running : { id: newHolder(), leases: [] };
 }
 
-/** Borrows at once. With no promise to mark, this can join a task but not begin one. */
-export function followNow<L extends Lease<unknown>>(
+/** For `tryAcquire`. It has no promise to mark, so its lease can join a running task but cannot begin one. */
+export function borrowNowAsTask<L extends Lease<unknown>>(
   borrow: (holder: number) => L | null,
 ): L | null {
   const task = currentTask();
@@ -73,7 +74,7 @@ export function followNow<L extends Lease<unknown>>(
 }
 
 /** Borrows as the running task, and counts whatever awaits the lease as that task. */
-export function follow<L extends Lease<unknown>>(
+export function borrowAsTask<L extends Lease<unknown>>(
   borrow: (holder: number) => L | Promise<L>,
 ): Promise<L> {
   if (!isFollowing) startFollowing();

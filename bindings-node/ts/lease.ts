@@ -3,15 +3,17 @@ import { inspect } from 'node:util';
 import { Float, Operation, Register } from './addon';
 import type { Driver } from './driver';
 import { isInterruption, toError } from './errors';
-import { addon, readFloat, write } from './native';
+import * as native from './native';
 import { createProxy } from './proxy';
 import type { Lease, ResourceProxy } from './types';
+
+const { addon, floats, registers } = native;
 
 const DONE = Promise.resolve();
 
 /** Runs `lend`, and tells the observers how long the borrower waited. */
 function beginLoan<T>(driver: Driver<T>, slot: number): void {
-  const waitedMs = driver.isObserved ? readFloat(Float.DurationMs) : -1;
+  const waitedMs = driver.isObserved ? floats[Float.DurationMs] : -1;
   if (driver.callbacks.lend) driver.resources[slot]!.lend();
   if (waitedMs >= 0) driver.listeners.lent(waitedMs);
 }
@@ -20,9 +22,9 @@ function beginLoan<T>(driver: Driver<T>, slot: number): void {
 function endLoan<T>(driver: Driver<T>, slot: number): boolean {
   const isRevoked = driver.resources[slot]!.revoke();
   if (driver.isObserved) {
-    write(Register.Slot, slot);
+    registers[Register.Slot] = slot;
     driver.perform(Operation.TimeLoan);
-    const heldMs = readFloat(Float.DurationMs);
+    const heldMs = floats[Float.DurationMs];
     if (heldMs >= 0) driver.listeners.returned(heldMs);
   }
   return isRevoked;

@@ -1,6 +1,7 @@
 /** Tells `onEvent`, observers and the default log, none of which can disturb the pool. */
 import type { EventRecord } from './addon';
 import { describe } from './errors';
+import { addon } from './native';
 import { isThenable } from './promises';
 import type { Observer, PoolEvent } from './types';
 
@@ -41,12 +42,9 @@ export class Listeners {
 
   /** Reports the failure of a hook that the engine does not know of. */
   hookFailed(hook: 'revoke' | 'keep_on', error: unknown): void {
-    const [pool, text] = [this.#pool, describe(error)].map((it) => JSON.stringify(it));
-    const message = `pool ${pool}: ${hook === 'keep_on' ? 'keepOn' : hook} failed: ${text}`;
-    this.tell(
-      { kind: 'hook_failure', pool: this.#pool, hook, message, isWarning: true, cause: 0 },
-      error,
-    );
+    const message = this.#blame(hook === 'keep_on' ? 'keepOn' : hook, error);
+    const event = { kind: 'hook_failure', pool: this.#pool, hook, message };
+    this.tell({ ...event, isWarning: true, cause: 0 }, error);
   }
 
   lent(waitedMs: number): void {
@@ -57,11 +55,13 @@ export class Listeners {
     for (const observer of this.observers) this.#guard(() => observer.onRelease?.(heldMs));
   }
 
+  #blame(who: string, error: unknown): string {
+    return addon.plainText(`pool "${this.#pool}": ${who} failed: "${describe(error)}"`);
+  }
+
   #guard(listen: () => unknown): void {
-    const report = (error: unknown): void => {
-      const [pool, text] = [this.#pool, describe(error)].map((it) => JSON.stringify(it));
-      warn(`pool ${pool}: onEvent or an observer failed: ${text}`, 'listener_failure');
-    };
+    const report = (error: unknown): void =>
+      warn(this.#blame('onEvent or an observer', error), 'listener_failure');
     try {
       const result = listen();
       if (isThenable(result)) result.then(undefined, report);

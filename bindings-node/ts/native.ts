@@ -21,30 +21,12 @@ function load(): typeof Addon {
 }
 
 export const addon = load();
-/** All pools share the registers, so read an answer before running any of the user's code. */
-const registers = new Int32Array(Register.Count);
-const floats = new Float64Array(Float.Stats + STAT_COUNT);
+/**
+ * All pools share these, so read an answer before running any of the user's code. The files that use them
+ * for each loan take them into constants, which V8 compiles in and imports it does not.
+ */
+export const registers = new Int32Array(Register.Count);
+export const floats = new Float64Array(Float.Stats + STAT_COUNT);
 export const statNumbers = floats.subarray(Float.Stats);
-const performInAddon = addon.attach(registers, floats);
-
-export function read(register: Register): number {
-  return registers[register];
-}
-
-export function write(register: Register, value: number): void {
-  registers[register] = value;
-}
-
-export function readFloat(register: Float): number {
-  return floats[register];
-}
-
-export function writeFloat(register: Float, value: number): void {
-  floats[register] = value;
-}
-
-export function perform(operation: Addon.Operation, pool: number): void {
-  registers[Register.Operation] = operation;
-  registers[Register.Pool] = pool;
-  performInAddon();
-}
+/** Performs the operation that is in the registers. */
+export const perform = addon.attach(registers, floats);

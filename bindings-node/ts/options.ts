@@ -3,29 +3,22 @@ import { types } from 'node:util';
 import type { Raw } from './addon';
 import { ConfigError, show, toError } from './errors';
 import { addon } from './native';
-import type { AcquireOptions, HookContext, Observer, PoolEvent, PoolOptions, Sizes } from './types';
+import type { AcquireOptions, Observer, PoolOptions, Sizes } from './types';
 
-export interface Callbacks<T> {
-  create: (context: HookContext) => unknown;
-  destroy: ((resource: T, context: HookContext) => unknown) | undefined;
-  validate: ((resource: T, context: HookContext) => unknown) | undefined;
-  reset: ((resource: T, context: HookContext) => unknown) | undefined;
-  finishReset: ((resource: T, context: HookContext) => unknown) | undefined;
-  isBroken: ((resource: T) => unknown) | undefined;
-  lend: ((resource: T) => T) | undefined;
-  revoke: ((resource: T) => unknown) | undefined;
-  keepOn: ((error: unknown, resource: T) => unknown) | undefined;
-  onEvent: ((event: PoolEvent) => unknown) | undefined;
-}
+/** The user's functions, each bound to the options. One that was left out or `null` is `undefined`. */
+export type Callbacks<T> = {
+  [Name in (typeof CALLBACKS)[number]]: NonNullable<PoolOptions<T>[Name]> | undefined;
+};
 
 /** One call's options. */
 export interface Request {
   timeoutMs: number | undefined;
   priority: number;
   signal: AbortSignal | undefined;
+  /** The number of the borrower's place in the code, or 0. */
+  site: number;
 }
 
-const DEFAULT_REQUEST: Request = { timeoutMs: undefined, priority: 0, signal: undefined };
 const SYNCHRONOUS = ['isBroken', 'lend', 'revoke', 'keepOn'] as const;
 const CALLBACKS = [
   'create',
@@ -109,19 +102,20 @@ export function checkCall(timeoutMs: unknown, priority: unknown = 0): void {
 }
 
 export function readRequest(options: AcquireOptions | undefined, takesPriority: boolean): Request {
-  if (options === undefined || options === null) return DEFAULT_REQUEST;
+  if (options === undefined || options === null) return readRequest({}, takesPriority);
   if (typeof options !== 'object' || 'aborted' in options) {
     throw refuse('the options', options, 'an object such as { timeoutMs, signal }');
   }
   for (const name in options) {
-    if (name === 'timeoutMs' || name === 'signal' || (name === 'priority' && takesPriority))
-      continue;
+    const isKnown =
+      name === 'timeoutMs' || name === 'signal' || (name === 'priority' && takesPriority);
+    if (isKnown) continue;
     const known = takesPriority ? ['timeoutMs', 'signal', 'priority'] : ['timeoutMs', 'signal'];
     throw toError(addon.refuseName(name, known));
   }
   const { timeoutMs, priority = 0, signal } = options;
-  if (typeof (timeoutMs ?? 0) !== 'number' || typeof priority !== 'number')
-    checkCall(timeoutMs, priority);
+  const areNumbers = typeof (timeoutMs ?? 0) === 'number' && typeof priority === 'number';
+  if (!areNumbers) checkCall(timeoutMs, priority);
   if (signal !== undefined && signal !== null && typeof signal.addEventListener !== 'function') {
     throw refuse('signal', signal, 'an AbortSignal');
   }
@@ -129,6 +123,7 @@ export function readRequest(options: AcquireOptions | undefined, takesPriority: 
     timeoutMs: timeoutMs === null ? Infinity : timeoutMs,
     priority,
     signal: signal ?? undefined,
+    site: 0,
   };
 }
 

@@ -1,16 +1,23 @@
 /** The public face of one pool. */
 import { inspect } from 'node:util';
 import { Operation } from './addon';
-import { converse, wake } from './conversation';
+import { beginCall, wake } from './conversation';
 import { Driver } from './driver';
 import { toError } from './errors';
 import { toStats } from './generated';
-import { callAs, currentHolder, follow, followNow, newHolder } from './holders';
+import { callAs, currentHolder, borrowAsTask, borrowNowAsTask, newHolder } from './holders';
 import { PoolLease } from './lease';
 import { addon, statNumbers } from './native';
-import { checkCall, readObserver, readRequest, readSizes, refuse, type Request } from './options';
+import { checkCall, readObserver, readRequest, readSizes, refuse } from './options';
 import { currentSite } from './sites';
 import type * as Types from './types';
+
+async function unlessAborted<T>(
+  lease: Promise<PoolLease<T>>,
+  signal: AbortSignal,
+): Promise<PoolLease<T>> {
+  return PoolLease.unlessAborted(await lease, signal);
+}
 
 /** Closes `old` without waiting, and gives its waiters and observers to `next`. */
 export let handOver: <T>(old: Pool<T>, next: Pool<T>) => void;
@@ -47,16 +54,14 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
   }
 
   async open(options?: Types.WaitOptions): Promise<void> {
-    await converse(this.#driver, Operation.Open, readRequest(options, false));
+    await beginCall(this.#driver, Operation.Open, readRequest(options, false), 0);
   }
 
   acquire(options?: Types.AcquireOptions): Promise<Types.Lease<T>> {
     try {
-      const request = readRequest(options, true);
-      const { signal } = request;
-      const lease = this.#borrow(request, currentHolder());
-      if (!(lease instanceof Promise)) return Promise.resolve(lease);
-      return signal ? lease.then((lent) => PoolLease.unlessAborted(lent, signal)) : lease;
+      const lease = this.#borrow(options, currentHolder());
+      if (lease instanceof PoolLease) return Promise.resolve(lease);
+      return options?.signal ? unlessAborted(lease, options.signal) : lease;
     } catch (error) {
       return Promise.reject(error);
     }
@@ -69,10 +74,9 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
     if (typeof body !== 'function') {
       throw refuse("use's first argument", body, 'a function that takes the resource');
     }
-    const request = readRequest(options, true);
-    const { signal } = request;
+    const signal = options?.signal ?? undefined;
     const holder = currentHolder() || newHolder();
-    const lease = PoolLease.unlessAborted(await this.#borrow(request, holder), signal);
+    const lease = PoolLease.unlessAborted(await this.#borrow(options, holder), signal);
     let ending: Operation | undefined;
     try {
       return await callAs(holder, body, lease.resource);
@@ -86,20 +90,38 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
     }
   }
 
-  #borrow(request: Request, holder: number): PoolLease<T> | Promise<PoolLease<T>> {
+  /** A call with nothing to read or record is kept this short, so that V8 inlines it into its caller. */
+  #borrow(
+    options: Types.AcquireOptions | undefined,
+    holder: number,
+  ): PoolLease<T> | Promise<PoolLease<T>> {
+    const isPlain = options === undefined && !this.#driver.recordsSites;
+    return isPlain
+      ? beginCall(this.#driver, Operation.Acquire, undefined, holder)
+      : this.#borrowWith(options, holder);
+  }
+
+  #borrowWith(
+    options: Types.AcquireOptions | undefined,
+    holder: number,
+  ): PoolLease<T> | Promise<PoolLease<T>> {
     const driver = this.#driver;
-    const site = driver.recordsSites ? currentSite() : 0;
-    if (!driver.traceBorrows) return converse(driver, Operation.Acquire, request, holder, site);
-    return follow<PoolLease<T>>((task) => converse(driver, Operation.Acquire, request, task, site));
+    const request = readRequest(options, true);
+    if (driver.recordsSites) request.site = currentSite();
+    if (!driver.traceBorrows) return beginCall(driver, Operation.Acquire, request, holder);
+    return borrowAsTask<PoolLease<T>>((task) =>
+      beginCall(driver, Operation.Acquire, request, task),
+    );
   }
 
   tryAcquire(): Types.Lease<T> | null {
     const driver = this.#driver;
-    const site = driver.recordsSites ? currentSite() : 0;
-    const request = readRequest(undefined, false);
+    const request = driver.recordsSites
+      ? { ...readRequest({}, true), site: currentSite() }
+      : undefined;
     const borrow = (holder: number) =>
-      converse(driver, Operation.TryAcquire, request, holder, site) as PoolLease<T> | null;
-    return driver.traceBorrows ? followNow(borrow) : borrow(currentHolder());
+      beginCall(driver, Operation.TryAcquire, request, holder) as PoolLease<T> | null;
+    return driver.traceBorrows ? borrowNowAsTask(borrow) : borrow(currentHolder());
   }
 
   stats(): Types.Stats {
@@ -113,7 +135,8 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
 
   resize(sizes: number | Types.Sizes): void {
     const failure = addon.resize(this.#driver.id, ...readSizes(sizes));
-    this.#driver.tell(Operation.CheckForEffects);
+    // That left its effects with the engine, and an early tick collects them.
+    this.#driver.tick();
     if (failure) throw toError(failure);
   }
 
@@ -137,7 +160,7 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
     // A hook that returns without a promise is not waiting for this call, and after this it has ended.
     await Promise.resolve();
     const operation = caller?.state === 'pending' ? Operation.CloseFromHook : Operation.Close;
-    return await converse<T, Types.CloseReport>(driver, operation, request);
+    return await beginCall<T, Types.CloseReport>(driver, operation, request, 0);
   }
 
   async [Symbol.asyncDispose](): Promise<void> {

@@ -25,7 +25,7 @@ interface Owner<T> {
 interface HookCall {
   readonly hook: AsyncHook;
   state: 'on the stack' | 'pending' | 'ended';
-  /** Made on demand, since a controller costs more than many a hook. */
+  /** It is made only if the hook asks for its signal, since making one takes longer than many hooks do. */
   controller: AbortController | undefined;
   /** Called when the hook ends or times out. */
   onOver: (() => void) | undefined;
@@ -35,7 +35,7 @@ export class Resource<T> {
   /** The engine's number for this resource. */
   readonly slot: number;
   readonly #owner: Owner<T>;
-  /** Its getter is its own, so that `{ ...context }` keeps it. That is too dear to make for each call. */
+  /** `signal` is an own getter, so that `{ ...context }` keeps it. Those are slow to make, so calls share one. */
   readonly #context: HookContext;
   #value!: T;
   /** What the borrower gets: the value itself, unless there is a `lend`. */
@@ -59,7 +59,7 @@ export class Resource<T> {
     let result: unknown;
     try {
       const { callbacks } = this.#owner;
-      if (hook === 'create') result = callbacks.create(this.#context);
+      if (hook === 'create') result = callbacks.create!(this.#context);
       else result = callbacks[hook]?.(this.#value, this.#context);
       if (isThenable(result)) {
         this.call.state = 'pending';
@@ -76,14 +76,12 @@ export class Resource<T> {
     if (hook === 'create') this.#value = this.handle = result as T;
     const isReset = hook === 'reset' || hook === 'finishReset';
     const isRefusal = isReset ? result === false : hook === 'validate' && !(result ?? true);
-    if (isRefusal) this.#end(Operation.HookFailed);
-    else if (!isReset || result !== PENDING) this.#end(Operation.HookPassed);
-    else if (hook === 'reset' && this.#owner.callbacks.finishReset)
-      this.#end(Operation.ResetIsPending);
-    else
-      this.#onError(
-        new ConfigError('only reset may return PENDING, and only with a finishReset hook'),
-      );
+    if (isRefusal) return this.#end(Operation.HookFailed);
+    if (!isReset || result !== PENDING) return this.#end(Operation.HookPassed);
+    const canFinish = hook === 'reset' && this.#owner.callbacks.finishReset !== undefined;
+    if (canFinish) return this.#end(Operation.ResetIsPending);
+    const misuse = 'only reset may return PENDING, and only with a finishReset hook';
+    this.#onError(new ConfigError(misuse));
   };
 
   readonly #onError = (error: unknown): void => {

@@ -1,8 +1,8 @@
-/** A pool's one timer. It holds its pool, and the process, only while someone waits. */
+/** A pool's one timer. It keeps the process alive, and the pool from being collected, only while a call waits. */
 import timers from 'node:timers';
 import { detached } from './context';
 
-// Taken now, since the engine's clock does not follow a test's fake timers.
+// These are saved at load, since the engine's clock does not follow a test's fake timers.
 const { setTimeout, clearTimeout } = timers;
 const { nextTick } = process;
 /** Node fires a longer delay at once. An early tick is harmless. */
@@ -48,7 +48,7 @@ export class Timer {
     if (--this.#holds === 0 && !this.#isUnrefDue) this.#unrefSoon();
   }
 
-  /** Not at once, since the next wait often begins before the event loop turns. */
+  /** Lets the process go a little later, since the next wait often begins before the event loop turns. */
   #unrefSoon(): void {
     this.#isUnrefDue = true;
     nextTick(() => {

@@ -7,7 +7,7 @@ use crate::engine::step::Step;
 
 impl<W: Clone> Ledger<W> {
     /// Applies one event, then whatever follows from it.
-    #[inline]
+    #[inline(always)]
     pub fn apply<T>(
         &mut self,
         clock: &dyn Clock,

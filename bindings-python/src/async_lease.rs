@@ -3,17 +3,34 @@
 use crate::callbacks;
 use crate::coroutine::{Done, done};
 use crate::interpreter::{Any, allocate};
-use crate::loan::{LoanCell, ending_of};
+use crate::loan::{Loan, LoanCell};
 use millpond::engine::Ending;
+use pyo3::exceptions::PyGeneratorExit;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 
+/// Ends a loan, given the arguments of its block's `__aexit__`.
+pub fn exit_async<'py>(cell: &LoanCell, kind: &Any<'py>, error: &Any<'py>) -> PyResult<Any<'py>> {
+    let py = kind.py();
+    if kind.is_none() {
+        return end_async(py, cell.take(), Ending::Clean);
+    }
+    let Some(loan) = cell.take() else { return done(py) };
+    let waiting = loan.fail(error, |loan, ending| end_async(py, Some(loan), ending))?;
+    if !error.is_instance_of::<PyGeneratorExit>() {
+        return Ok(waiting);
+    }
+    // It may come from the collector, which cannot await. The reset goes on without its releaser.
+    callbacks::close_coroutine(&waiting)?;
+    done(py)
+}
+
 /// Ends an async pool's loan, and gives a coroutine that waits for its reset. The loan ends at the
 /// call and not at the await, so that no cancellation can come between the two.
-pub fn end_async<'py>(py: Python<'py>, cell: &LoanCell, ending: Ending) -> PyResult<Any<'py>> {
-    let Some(mut loan) = cell.take() else { return done(py) };
-    // An interruption needs no hook. It may also come from the collector, which cannot await.
-    let needs_loop = ending != Ending::Interrupted && loan.is_current();
+#[inline(always)]
+fn end_async(py: Python<'_>, loan: Option<Loan>, ending: Ending) -> PyResult<Any<'_>> {
+    let Some(mut loan) = loan else { return done(py) };
+    let needs_loop = !matches!(ending, Ending::Interrupted | Ending::Dirty) && loan.is_current();
     let waiting = if needs_loop && !loan.core.get().is_on_loop_thread() {
         loan.revoke(py)?;
         let core = loan.core.share(py);
@@ -42,17 +59,21 @@ impl AsyncLease {
     /// Returns the resource to the pool. Awaiting it waits for the reset, which cancellation does not
     /// cut short. On a lease that has ended it does nothing.
     fn release<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
-        end_async(py, &self.0, Ending::Clean)
+        end_async(py, self.0.take(), Ending::Clean)
     }
 
     /// Has the resource destroyed. On a lease that has ended it does nothing.
     fn discard<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
-        end_async(py, &self.0, Ending::Discard)
+        end_async(py, self.0.take(), Ending::Discard)
     }
 
     /// A stand-in for the resource whose `await close()` releases, and which refuses all use afterwards.
     fn proxy<'py>(slf: &Bound<'py, Self>) -> PyResult<Any<'py>> {
         callbacks::proxy_for(slf)
+    }
+
+    fn _survives(&self, error: &Any<'_>) -> PyResult<bool> {
+        self.0.survives(error)
     }
 
     fn __aenter__(&self, py: Python<'_>) -> PyResult<Done> {
@@ -66,7 +87,7 @@ impl AsyncLease {
         error: &Any<'py>,
         _traceback: &Any<'py>,
     ) -> PyResult<Any<'py>> {
-        end_async(kind.py(), &self.0, ending_of(kind, error))
+        exit_async(&self.0, kind, error)
     }
 
     fn __repr__(&self) -> String {

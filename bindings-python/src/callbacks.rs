@@ -32,6 +32,10 @@ impl<'py> Driver<'_, 'py> {
         call_method(self.0, name!(py, "interpret"), [&PyString::new(py, hook), answer])
     }
 
+    pub fn keeps(&self, error: &Any<'py>, resource: &Any<'py>) -> PyResult<bool> {
+        call_method(self.0, name!(self.0.py(), "keeps"), [error, resource])?.extract()
+    }
+
     pub fn on_acquire(&self, waited: Duration) -> PyResult<()> {
         let py = self.0.py();
         call_method(self.0, name!(py, "on_acquire"), [&seconds(py, waited)]).map(drop)
@@ -90,6 +94,10 @@ pub fn complete_future(future: &Any<'_>) -> PyResult<()> {
     call_method(future, name!(py, "set_result"), [py.None().bind(py)]).map(drop)
 }
 
+pub fn close_coroutine(coroutine: &Any<'_>) -> PyResult<()> {
+    call_method(coroutine, name!(coroutine.py(), "close"), []).map(drop)
+}
+
 // These are the functions in `millpond._callbacks`.
 
 fn module(py: Python<'_>) -> PyResult<&Any<'_>> {
@@ -104,16 +112,12 @@ pub fn build_error<'py>(class: &str, message: &str, cause: &Any<'py>) -> PyResul
     call_method(module(py)?, name!(py, "build_error"), [&class, &message, cause])
 }
 
-pub fn unmark<'py>(error: &Any<'py>) -> PyResult<(Any<'py>, bool)> {
-    call_method(module(error.py())?, name!(error.py(), "unmark"), [error])?.extract()
-}
-
-pub fn describe(error: &Any<'_>) -> PyResult<String> {
+pub fn describe<'py>(error: &Any<'py>) -> PyResult<(Any<'py>, String, bool)> {
     call_method(module(error.py())?, name!(error.py(), "describe"), [error])?.extract()
 }
 
-pub fn is_interruption(error: &Any<'_>) -> PyResult<bool> {
-    call_method(module(error.py())?, name!(error.py(), "is_interruption"), [error])?.extract()
+pub fn may_be_interrupt(error: &Any<'_>) -> PyResult<bool> {
+    call_method(module(error.py())?, name!(error.py(), "may_be_interrupt"), [error])?.extract()
 }
 
 pub fn is_misuse(error: &Any<'_>) -> PyResult<bool> {

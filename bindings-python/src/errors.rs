@@ -17,16 +17,14 @@ pub struct Exceptions(Arc<Exclusive<BTreeMap<u64, Strong>>>);
 
 impl Exceptions {
     /// Keeps `exception` for as long as the engine keeps the fault.
-    pub fn fault(&self, exception: &Any<'_>) -> Fault {
-        let (exception, is_permanent) =
-            callbacks::unmark(exception).unwrap_or((exception.clone(), false));
-        let text = callbacks::describe(&exception).unwrap_or("an unprintable exception".into());
+    pub fn fault(&self, exception: &Any<'_>) -> PyResult<Fault> {
+        let (exception, text, is_permanent) = callbacks::describe(exception)?;
         let key = self.0.with(|table| {
             let key = table.last_key_value().map_or(0, |(last, _)| last + 1);
             table.insert(key, exception.clone().into());
             key
         });
-        Fault::raised(Raised { text, key, table: self.clone() }).permanent(is_permanent)
+        Ok(Fault::raised(Raised { text, key, table: self.clone() }).permanent(is_permanent))
     }
 
     pub fn traverse(&self, visit: &PyVisit<'_>) -> Result<(), PyTraverseError> {

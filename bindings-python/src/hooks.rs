@@ -7,7 +7,6 @@ use crate::core::Core;
 use crate::interpreter::{Any, Strong, call};
 use millpond::Reset;
 use millpond::engine::Fault;
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 use std::time::Duration;
@@ -49,8 +48,8 @@ impl<'py> ResetAnswer<'py> {
     }
 }
 
-/// Runs hooks for one borrower. A hook's exception becomes a fault for the engine. Some exceptions,
-/// such as Ctrl-C, must reach the borrower too, and are kept until the engine has been told.
+/// Runs hooks for one borrower. A hook's exception becomes a fault for the engine. One that may be a
+/// signal handler's must reach the borrower too, and is kept until the engine has been told.
 pub struct HookRunner<'a, 'py> {
     py: Python<'py>,
     core: &'a Core,
@@ -73,12 +72,7 @@ impl<'a, 'py> HookRunner<'a, 'py> {
         match self.ask("is_broken", &self.core.hooks.is_broken, [resource.bind(py)]) {
             Ok(answer) if answer.is(PyBool::new(py, true)) => Err(None),
             Ok(_) => Ok(()),
-            Err(error) => {
-                // A hook that can never work would have the borrower try new resources for ever.
-                let is_hopeless =
-                    is_new_loan && callbacks::is_misuse(error.value(py)).unwrap_or(true);
-                Err(Some(self.fault(error, is_hopeless)))
-            }
+            Err(error) => Err(Some(self.fault(error, is_new_loan))),
         }
     }
 
@@ -117,13 +111,23 @@ impl<'a, 'py> HookRunner<'a, 'py> {
         self.core.driver(self.py)?.interpret(name, Strong::from(answer).bind(self.py))
     }
 
+    /// An interrupt may also land in the Python code that looks at the hook's exception.
     #[cold]
-    fn fault(&mut self, error: PyErr, is_for_borrower: bool) -> Fault {
+    fn fault(&mut self, error: PyErr, is_new_loan: bool) -> Fault {
         let exception = error.into_value(self.py).into_bound(self.py).into_any();
-        if is_for_borrower || !exception.is_instance_of::<PyException>() {
-            self.for_borrower = Some(PyErr::from_value(exception.clone()));
-        }
-        self.core.state().exceptions.fault(&exception)
+        let mut examine = || {
+            // An `is_broken` that can never work would have the borrower try new resources for ever.
+            if callbacks::may_be_interrupt(&exception)?
+                || (is_new_loan && callbacks::is_misuse(&exception)?)
+            {
+                self.for_borrower = Some(PyErr::from_value(exception.clone()));
+            }
+            self.core.state().exceptions.fault(&exception)
+        };
+        examine().unwrap_or_else(|interrupt| {
+            self.for_borrower = Some(interrupt);
+            Fault::said("it was interrupted")
+        })
     }
 }
 

@@ -109,7 +109,7 @@ impl Job {
     }
 
     fn failed(&self, error: &Any<'_>) -> PyResult<()> {
-        self.report(error.py(), When::Now, Err(self.core.get().state().exceptions.fault(error)))
+        self.report(error.py(), When::Now, Err(self.core.get().state().exceptions.fault(error)?))
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

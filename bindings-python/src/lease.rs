@@ -3,7 +3,7 @@
 use crate::borrow::Borrow;
 use crate::callbacks;
 use crate::interpreter::{Any, Exclusive};
-use crate::loan::{Loan, LoanCell, already_entered, ending_of};
+use crate::loan::{Loan, LoanCell, already_entered};
 use millpond::engine::Ending;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
@@ -41,9 +41,9 @@ impl Scope {
 
     #[pyo3(signature = (kind, error, _traceback, /))]
     fn __exit__(&self, kind: &Any<'_>, error: &Any<'_>, _traceback: &Any<'_>) -> PyResult<()> {
-        let ended = self.loan.end(kind.py(), ending_of(kind, error));
+        let ended = self.loan.exit(kind, error);
         self.is_entered.replace(false);
-        ended.map(drop)
+        ended
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -81,13 +81,17 @@ impl Lease {
         callbacks::proxy_for(slf)
     }
 
+    fn _survives(&self, error: &Any<'_>) -> PyResult<bool> {
+        self.0.survives(error)
+    }
+
     fn __enter__<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
         self.0.resource(py)
     }
 
     #[pyo3(signature = (kind, error, _traceback, /))]
     fn __exit__(&self, kind: &Any<'_>, error: &Any<'_>, _traceback: &Any<'_>) -> PyResult<()> {
-        self.0.end(kind.py(), ending_of(kind, error)).map(drop)
+        self.0.exit(kind, error)
     }
 
     fn __repr__(&self) -> String {

@@ -1,13 +1,13 @@
 //! A resource in a borrower's hands, and each way in which its loan ends.
 
-use crate::callbacks;
 use crate::core::{Core, When};
 use crate::errors::raise;
 use crate::hooks::{HookRunner, ResetAnswer, run_hook};
 use crate::interpreter::{Any, Exclusive, Strong, finalize};
 use crate::job::{Job, Work};
-use millpond::engine::{self, Ending, Released, Returning, SystemClock, Verdict};
+use millpond::engine::{self, Effects, Ending, Released, Returning, SystemClock, Verdict};
 use millpond::{Error, Reset};
+use pyo3::exceptions::{PyException, PyGeneratorExit};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 use std::time::Duration;
@@ -76,6 +76,22 @@ impl Loan {
         answer.map(Strong::from)
     }
 
+    /// Has `end` end the loan in the way that its block's error calls for.
+    #[cold]
+    pub fn fail<T>(
+        mut self,
+        error: &Any<'_>,
+        end: impl FnOnce(Self, Ending) -> PyResult<T>,
+    ) -> PyResult<T> {
+        if !self.is_current() {
+            return end(self, Ending::Dirty);
+        }
+        let py = error.py();
+        let judged = self.revoke(py).and_then(|()| judge(self.core.get(), &self.resource, error));
+        let ended = end(self, *judged.as_ref().unwrap_or(&Ending::Dirty));
+        judged.and(ended)
+    }
+
     /// Ends the loan. If an async `reset` is still running, gives a coroutine that waits for it.
     #[inline(always)]
     pub fn end(mut self, py: Python<'_>, ending: Ending) -> PyResult<Option<Any<'_>>> {
@@ -93,10 +109,15 @@ impl Loan {
             return Ok(None);
         }
         let core = self.core.get();
-        match core.drive(py, When::Now, |engine, fx| engine.release(self.loan, ending, fx))? {
+        let mut effects = Effects::new();
+        let released = core.engine.release(self.loan, ending, &mut effects);
+        // An interrupt here must wait, or the resource would never finish returning.
+        let carried_out = core.carry_out(py, When::Now, &mut effects);
+        let waiting = match released {
             Released::Inspect(returning) => self.check_and_reset(py, returning),
             Released::Done | Released::Stale => Ok(None),
-        }
+        };
+        carried_out.and(waiting)
     }
 
     fn check_and_reset<'py>(
@@ -164,6 +185,25 @@ impl LoanCell {
         self.take().map_or(Ok(None), |loan| loan.end(py, ending))
     }
 
+    /// Ends the loan, given the arguments of its block's `__exit__`.
+    #[inline(always)]
+    pub fn exit(&self, kind: &Any<'_>, error: &Any<'_>) -> PyResult<()> {
+        let end = |loan: Loan, ending| loan.end(kind.py(), ending).map(drop);
+        match self.take() {
+            Some(loan) if kind.is_none() => end(loan, Ending::Clean),
+            Some(loan) => loan.fail(error, end),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the resource would be kept after a block that raised `error`.
+    pub fn survives(&self, error: &Any<'_>) -> PyResult<bool> {
+        let py = error.py();
+        let lent = self.read(|loan| (loan.core.share(py), loan.resource.share(py)));
+        let Some((core, resource)) = lent else { return Ok(false) };
+        Ok(matches!(judge(core.get(), &resource, error)?, Ending::Clean | Ending::Kept))
+    }
+
     fn read<T>(&self, read: impl FnOnce(&Loan) -> T) -> Option<T> {
         self.0.with(|loan| loan.as_ref().filter(|loan| loan.is_current()).map(read))
     }
@@ -186,15 +226,19 @@ impl LoanCell {
     }
 }
 
-/// How a `with` block has ended, from the arguments of its `__exit__`.
-pub fn ending_of(kind: &Any<'_>, error: &Any<'_>) -> Ending {
-    if kind.is_none() {
-        Ending::Clean
-    } else if callbacks::is_interruption(error).unwrap_or(true) {
-        Ending::Interrupted
-    } else {
-        Ending::Error
+/// How a block that raised `error` has ended.
+fn judge(core: &Core, resource: &Strong, error: &Any<'_>) -> PyResult<Ending> {
+    let py = error.py();
+    let has_left_generator = error.is_instance_of::<PyGeneratorExit>();
+    if !(has_left_generator || error.is_instance_of::<PyException>()) {
+        return Ok(Ending::Interrupted);
     }
+    let _mark = core.enter_hook(py)?;
+    Ok(match core.driver(py)?.keeps(error, resource.bind(py))? {
+        true if has_left_generator => Ending::Clean,
+        true => Ending::Kept,
+        false => Ending::Dirty,
+    })
 }
 
 pub fn stale(py: Python<'_>) -> PyErr {

@@ -36,8 +36,8 @@ impl ThreadSource {
 
     /// Lends a resource for the length of a `with` block.
     ///
-    /// If the block is interrupted or times out, the resource is discarded. After any other error it
-    /// is reset, or discarded if it has no reset. `timeout` and `priority` are as for `acquire`.
+    /// If the block fails, the resource is discarded, unless `keep_on` accepts the error.
+    /// `timeout` and `priority` are as for `acquire`.
     #[pyo3(signature = (timeout = Optional::OMITTED, *, priority = Optional::OMITTED))]
     #[pyo3(text_signature = "($self, timeout=..., *, priority=0)")]
     fn borrow<'py>(
@@ -92,8 +92,8 @@ impl TaskSource {
 
     /// Lends a resource for the length of an `async with` block.
     ///
-    /// If the block is cancelled or times out, the resource is discarded. After any other error it is
-    /// reset, or discarded if it has no reset. `timeout` and `priority` are as for `acquire`.
+    /// If the block fails, the resource is discarded, unless `keep_on` accepts the error.
+    /// `timeout` and `priority` are as for `acquire`.
     #[pyo3(signature = (timeout = Optional::OMITTED, *, priority = Optional::OMITTED))]
     #[pyo3(text_signature = "($self, timeout=..., *, priority=0)")]
     fn borrow<'py>(

@@ -1,12 +1,12 @@
 //! A [`Call`] as a coroutine, for asyncio.
 
-use crate::async_lease::{AsyncLease, end_async};
+use crate::async_lease::{AsyncLease, exit_async};
 use crate::borrow::{Borrow, Started};
 use crate::call::{Answer, Call, Progress};
 use crate::callbacks;
 use crate::coroutine::{return_from_next, return_from_send, thrown};
 use crate::interpreter::{Any, Exclusive, allocate};
-use crate::loan::{LoanCell, already_entered, ending_of};
+use crate::loan::{LoanCell, already_entered};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
@@ -133,7 +133,7 @@ impl TaskCall {
         error: &Any<'py>,
         _traceback: &Any<'py>,
     ) -> PyResult<Any<'py>> {
-        end_async(kind.py(), &self.loan, ending_of(kind, error))
+        exit_async(&self.loan, kind, error)
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

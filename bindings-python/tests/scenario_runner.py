@@ -131,6 +131,7 @@ class Runner:
 
     def do_pool(self, **options):
         hooks = {name: self.factory.hook(name) for name in self.factory.scripts}
+        hooks["keep_on"] = LookupError if "reset" in hooks else None
         self.pool = self.api.Pool(**hooks, on_event=self.factory.on_event, **keywords(options))
 
     def do_start(self, caller, **options):

@@ -305,7 +305,7 @@ def test_a_block_left_on_another_loop_is_reset_at_home(factory, form, error):
         await scope.__aexit__(error and type(error), error, None)
 
     home, loops = Tasks(), []
-    pool = AsyncPool(**factory.hooks, reset=reset)
+    pool = AsyncPool(**factory.hooks, reset=reset, keep_on=KeyError)
     scope = home.call(pool.acquire) if form == "lease" else pool.borrow()
     home.call(scope.__aenter__)
     asyncio.run(leave())

@@ -1,9 +1,10 @@
 import asyncio
 import contextvars
 import sqlite3
-import subprocess
 import threading
+import xmlrpc.client
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from apis import PATIENCE, eventually, in_thread
@@ -23,42 +24,27 @@ def test_unfinished_writes_are_rolled_back_by_default(api, options, rows):
     api.call(pool.close)
 
 
-def test_the_default_reset_is_decided_for_each_resource(api):
+def test_only_a_dbapi_type_or_its_wrapper_is_rolled_back(api):
+    rolled_back = []
+
     class Transactional:
         def rollback(self):
-            pass
+            rolled_back.append(type(self))
 
-    kinds = iter([object, Transactional])
-    pool = api.Pool(lambda: next(kinds)(), None, max_size=1)
-    for _ in range(3):
-        with pytest.raises(KeyError):
-            api.scope(pool, raiser(KeyError()))
-    assert (pool.stats().created, pool.stats().idle) == (2, 1)
+    class Connection(Transactional):
+        commit = cursor = id
 
+    class Wrapper:
+        def __getattr__(self, name):
+            return getattr(Connection(), name)
 
-def caused_by(cause):
-    error = RuntimeError()
-    error.__cause__ = cause
-    return error
-
-
-@pytest.mark.parametrize(
-    ("error", "is_kept"),
-    [
-        (ValueError(), True),
-        (caused_by(ValueError()), True),
-        (TimeoutError(), False),
-        (asyncio.TimeoutError(), False),
-        (subprocess.TimeoutExpired("ls", 1), False),
-        (caused_by(TimeoutError()), False),
-        (BaseException(), False),
-    ],
-)
-def test_an_interrupted_body_discards_its_resource(api, factory, error, is_kept):
-    pool = api.Pool(**factory.hooks, reset=lambda _: None)
-    with pytest.raises(type(error)):
-        api.scope(pool, raiser(error))
-    assert api.scope(pool).number == (1 if is_kept else 2)
+    remote = xmlrpc.client.ServerProxy(
+        "http://unused", SimpleNamespace(request=lambda *_, **__: [rolled_back.append("remote")])
+    )
+    pool = api.Pool([remote, Transactional(), Connection(), Wrapper()].pop, None)
+    for lease in [api.call(pool.acquire) for _ in range(4)]:
+        api.call(lease.release)
+    assert (rolled_back, pool.stats().idle) == ([Connection, Connection], 4)
 
 
 @pytest.mark.parametrize(

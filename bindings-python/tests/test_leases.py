@@ -102,12 +102,12 @@ def test_a_with_block_that_closes_the_resource_some_other_way_discards_it():
 @pytest.mark.parametrize(
     ("error", "idle"), [(KeyboardInterrupt, 0), (TimeoutError, 0), (KeyError, 1)]
 )
-def test_an_interrupted_with_block_on_a_proxy_discards(api, error, idle):
+def test_a_failed_with_block_on_a_proxy_discards_unless_keep_on_accepts(api, error, idle):
     def use(proxy):
         with pytest.raises(error), proxy:
             raise error
 
-    pool = api.Pool(Closable, None)
+    pool = api.Pool(Closable, None, keep_on=KeyError)
     api.call(use, api.call(pool.acquire).proxy())
     assert (pool.stats().idle, pool.stats().in_use) == (idle, 0)
 

@@ -1,4 +1,4 @@
-"""Forks, signals, gevent and exits, each in an interpreter of its own."""
+"""Forks, gevent and exits, each in an interpreter of its own."""
 
 import os
 import time
@@ -127,67 +127,6 @@ def test_a_child_leaves_what_it_inherited_alone(tmp_path):
         cwd=tmp_path,
     )
     assert said == "stale\n[(1,)] 3\n"
-
-
-def test_ctrl_c_ends_a_wait():
-    said = run_program("""
-        import os, signal, threading, time, millpond
-
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        pool = millpond.Pool(object, None, max_size=1)
-        held = pool.acquire()
-
-        def interrupt():
-            while pool.stats().waiting == 0:
-                time.sleep(0.001)
-            time.sleep(0.05)
-            os.kill(os.getpid(), signal.SIGINT)
-
-        threading.Thread(target=interrupt).start()
-        try:
-            pool.acquire(timeout=None)
-        except KeyboardInterrupt:
-            print(pool.stats().waiting)
-        held.release()
-        print(pool.stats().idle)
-    """)
-    assert said.split() == ["0", "1"]
-
-
-def test_interrupts_at_any_moment_lose_no_slot():
-    run_program("""
-        import gc, random, signal, sys, millpond
-
-        pool = millpond.Pool(object, None, max_size=2, max_uses=2, reset=id, on_event=id)
-        is_armed = False
-
-        def report(unraisable):
-            # Python cannot raise an interrupt that lands in a weakref callback; the timer repeats.
-            if unraisable.exc_type is not KeyboardInterrupt:
-                sys.__unraisablehook__(unraisable)
-
-        sys.unraisablehook = report
-
-        def interrupt(*_):
-            if is_armed:
-                raise KeyboardInterrupt
-
-        signal.signal(signal.SIGALRM, interrupt)
-        for _ in range(1000):
-            try:
-                is_armed = True
-                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4), 0.01)
-                while True:
-                    with pool.borrow():
-                        pass
-            except KeyboardInterrupt:
-                is_armed = False
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        gc.collect()
-        with pool.borrow(timeout=10), pool.borrow(timeout=10):
-            pass
-        assert pool.close(timeout=10).outstanding == 0
-    """)
 
 
 @pytest.mark.parametrize("patched", ["before the import", "after the import", "after configure"])

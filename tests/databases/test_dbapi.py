@@ -200,6 +200,7 @@ class Unknown:
     """A driver with a socket, no transactions, and Oracle's need of a table."""
 
     description = None
+    NotSupportedError = NotSupportedError
 
     def __init__(self):
         self.socket, self.server = socket.socketpair()

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from . import _errors
-from ._errors import AwaitableHookError, ConfigError, PermanentError, PoolError, is_interruption
+from ._errors import AwaitableHookError, ConfigError, PermanentError, PoolError
 from ._proxy import proxy_for
+from ._signals import may_be_interrupt
 
-__all__ = ["build_error", "describe", "is_interruption", "is_misuse", "proxy_for", "unmark"]
+__all__ = ["build_error", "describe", "is_misuse", "may_be_interrupt", "proxy_for"]
 
 
 def is_misuse(error: BaseException | None) -> bool:
@@ -21,16 +22,14 @@ def build_error(class_name: str, message: str, cause: BaseException | None) -> P
     return error
 
 
-def unmark(error: BaseException) -> tuple[BaseException, bool]:
-    """The exception to blame for a hook's failure, and whether it was marked as permanent."""
-    if not isinstance(error, PermanentError):
-        return error, False
-    return next((it for it in error.args if isinstance(it, BaseException)), error), True
-
-
-def describe(error: BaseException) -> str:
+def describe(error: BaseException) -> tuple[BaseException, str, bool]:
+    """The exception to blame for a hook's failure, its text, and whether it is permanent."""
+    if is_permanent := isinstance(error, PermanentError):
+        error = next((it for it in error.args if isinstance(it, BaseException)), error)
     try:
         text = str(error).encode(errors="backslashreplace").decode()
-    except Exception:
+    except Exception as failure:
+        if may_be_interrupt(failure):
+            raise
         text = ""
-    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+    return error, f"{type(error).__name__}: {text}" if text else type(error).__name__, is_permanent

@@ -7,7 +7,7 @@ a pool has a driver of its own. `_native.pyi` lists the methods that the core ca
 from __future__ import annotations
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from inspect import isawaitable
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from ._hooks import Hooks, has_reset, refuse_awaitable
 from ._native import Core, Job, Unfinished
 from ._observers import Observers
 from ._records import Event, event_from
+from ._signals import may_be_interrupt
 
 logger = logging.getLogger("millpond")
 
@@ -51,27 +52,41 @@ class Driver:
         # Only `False` fails a reset, which may well return a row count of 0.
         return bool(answer) if hook == "is_broken" else True
 
+    def keeps(self, error: BaseException, resource: object) -> bool:
+        try:
+            answer = "keep_on" in self._hooks and self._hooks["keep_on"](error, resource)
+            if isawaitable(answer):
+                raise refuse_awaitable("keep_on", answer)
+            return bool(answer)
+        except Exception as failure:
+            logger.exception("pool %r: keep_on failed", self.core.name)
+            if may_be_interrupt(failure):
+                raise
+            return False
+
     def on_acquire(self, waited: float) -> None:
-        for method in self._observers.methods("on_acquire"):
-            self._tell(method, waited)
+        self._tell(self._observers.methods("on_acquire"), [waited])
 
     def on_release(self, held: float) -> None:
-        for method in self._observers.methods("on_release"):
-            self._tell(method, held)
+        self._tell(self._observers.methods("on_release"), [held])
 
     def tell_events(self, rows: list[Any]) -> None:
         listeners = [self._hooks.get("on_event", self.log), *self._observers.methods("on_event")]
-        for event in map(event_from, rows):
-            for listener in listeners:
-                self._tell(listener, event)
+        self._tell(listeners, map(event_from, rows))
 
-    def _tell(self, listener: Callable[[T], object], news: T) -> None:
-        try:
-            result = listener(news)
-            if isinstance(news, Event) and result is not None and isawaitable(result):
-                self.await_listener(result)
-        except Exception:
-            self.log_listener_failure()
+    def _tell(self, listeners: list[Callable[[T], object]], all_news: Iterable[T]) -> None:
+        interrupts = []
+        for news in all_news:
+            for listener in listeners:
+                try:
+                    result = listener(news)
+                    if isinstance(news, Event) and result is not None and isawaitable(result):
+                        self.await_listener(result)
+                except Exception as error:
+                    self.log_listener_failure()
+                    interrupts += [error] if may_be_interrupt(error) else []
+        if interrupts:
+            raise interrupts.pop()
 
     def await_listener(self, awaitable: Awaitable[object]) -> None:
         raise refuse_awaitable("on_event", awaitable)

@@ -1,4 +1,4 @@
-"""The exceptions that a pool raises, and how it reads a borrower's."""
+"""The exceptions that a pool raises."""
 
 from __future__ import annotations
 
@@ -57,25 +57,3 @@ class PermanentError(Exception):
 
 class AwaitableHookError(ConfigError):
     """A hook gave an awaitable where nothing can await it."""
-
-
-def is_interruption(error: BaseException | None) -> bool:
-    """Whether a body that raised `error` may have left a request without its reply."""
-    if error is None:
-        return True
-    pending, seen = [error], set()
-    while pending:
-        error = pending.pop()
-        if id(error) in seen:
-            continue
-        seen.add(id(error))
-        if not isinstance(error, Exception) or isinstance(error, InterruptedError):
-            return True
-        # By name, since the timeouts of most libraries do not derive from the builtin.
-        names = [kind.__name__ for kind in type(error).__mro__]
-        if any("Timeout" in name or name == "CancelledError" for name in names):
-            return True
-        pending += [it for it in (error.__cause__, error.__context__) if it is not None]
-        if "BaseExceptionGroup" in names:
-            pending += getattr(error, "exceptions", ())
-    return False

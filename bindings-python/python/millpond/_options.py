@@ -18,6 +18,11 @@ Duration: TypeAlias = float | timedelta | None
 Timeout: TypeAlias = Duration | EllipsisType
 """The limit of one call, where `...` stands for the default."""
 
+KeepOn: TypeAlias = (
+    type[BaseException] | tuple[type[BaseException], ...] | Callable[[BaseException, T], object]
+)
+"""Exception classes, or a predicate of the error and the resource."""
+
 REQUIRED: Any = ...
 """The default of a required hook, whose absence is a `ConfigError` like any other bad option."""
 
@@ -40,4 +45,5 @@ if TYPE_CHECKING:
         lend: Callable[[T], T] | None
         revoke: Callable[[T], object] | None
         is_broken: Callable[[T], object] | None
+        keep_on: KeepOn[T] | None
         abort: Callable[[T], object] | None

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from types import BuiltinFunctionType
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ._base_pool import BasePool
 from ._native import Core, ThreadSource
 from ._options import REQUIRED, Timeout
 from ._records import CloseReport
+from ._signals import threads_are_greenlets
 from ._thread_driver import ThreadDriver
 
 if TYPE_CHECKING:
@@ -26,8 +26,8 @@ class Pool(ThreadSource[T], BasePool, Generic[T]):
 
     `create()` makes a resource and `destroy(resource)` closes one (`None` if there is no need).
     Both run on the pool's own threads, so a resource must work on any thread. The optional hooks
-    are `validate`, `reset` (by default the resource's `rollback()`), `finish_reset`, `is_broken`,
-    `abort`, `lend` and `revoke`; `Options` lists the other keywords.
+    are `validate`, `reset` (by default a DB-API connection's `rollback()`), `finish_reset`,
+    `is_broken`, `keep_on`, `abort`, `lend` and `revoke`; `Options` lists the other keywords.
 
     A `with` statement closes the pool at its end, and so does dropping it.
     """
@@ -46,10 +46,9 @@ class Pool(ThreadSource[T], BasePool, Generic[T]):
         core = self._core
         if isinstance(driver := core.driver, ThreadDriver):
             return driver
-        # gevent's "threads" share a real one, so only its own `get_ident` can tell them apart.
-        is_patched = not isinstance(threading.get_ident, BuiltinFunctionType)
         driver = ThreadDriver(core, self._hooks, self._observers)
-        return core.attach(driver, threading.get_ident if is_patched else None)
+        # gevent's "threads" share a real one, so only its own `get_ident` can tell them apart.
+        return core.attach(driver, threading.get_ident if threads_are_greenlets() else None)
 
     def _find_core(self) -> Core:
         return self._find_driver().core

@@ -8,7 +8,7 @@ from contextlib import suppress
 from inspect import isawaitable, iscoroutine, isfunction, isroutine
 from typing import Any, TypeVar, cast
 
-from ._errors import StaleLeaseError, is_interruption
+from ._errors import StaleLeaseError
 from ._protocols import AsyncLeaseProtocol, LeaseProtocol
 
 T = TypeVar("T")
@@ -22,14 +22,14 @@ SPECIAL_METHODS = (
 
 
 class Proxy:
-    __slots__ = ("__weakref__", "_millpond_interrupted", "_millpond_lease")
+    __slots__ = ("__weakref__", "_millpond_is_dirty", "_millpond_lease")
     _millpond_lease: LeaseProtocol[Any] | AsyncLeaseProtocol[Any]
-    _millpond_interrupted: bool
+    _millpond_is_dirty: bool
 
     def close(self) -> object:
-        """Releases the lease, or discards it if a `with` block on this proxy was interrupted."""
+        """Releases the lease, or discards it if a `with` block on this proxy has left it dirty."""
         lease = self._millpond_lease
-        return lease.discard() if self._millpond_interrupted else lease.release()
+        return lease.discard() if self._millpond_is_dirty else lease.release()
 
     def __getattr__(self, name: str) -> Any:
         resource = self._millpond_lease.resource
@@ -101,8 +101,13 @@ def exit_method(name: str) -> Callable[..., Any]:
             resource = self._millpond_lease.resource
         except StaleLeaseError:
             return nothing() if name == "__aexit__" else None
-        if kind is not None and is_interruption(error):
-            object.__setattr__(self, "_millpond_interrupted", True)
+        # Only a pool's own lease can ask `keep_on`.
+        survives = getattr(self._millpond_lease, "_survives", None)
+        if kind is not None and not self._millpond_is_dirty:
+            object.__setattr__(
+                self, "_millpond_is_dirty", True
+            )  # even if the asking is interrupted
+            object.__setattr__(self, "_millpond_is_dirty", not (survives and survives(error)))
         own = getattr(type(resource), name)
         # Given the proxy as `self`, its `self.close()` releases. C code and `super()` refuse one.
         target = self if isfunction(own) and own.__closure__ is None else resource
@@ -136,5 +141,5 @@ def proxy_for(lease: LeaseProtocol[T] | AsyncLeaseProtocol[T]) -> T:
     kind = type(lease.resource)
     proxy = (_classes.get(kind) or _classes.setdefault(kind, class_for(kind)))()
     object.__setattr__(proxy, "_millpond_lease", lease)
-    object.__setattr__(proxy, "_millpond_interrupted", False)
+    object.__setattr__(proxy, "_millpond_is_dirty", False)
     return cast(T, proxy)

@@ -188,6 +188,7 @@ class MillpondPool(pool.Pool):
             "reset",
             "finish_reset",
             "is_broken",
+            "keep_on",
             "abort",
             "lend",
             "revoke",

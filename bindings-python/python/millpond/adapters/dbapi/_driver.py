@@ -5,9 +5,11 @@ from collections.abc import Collection
 from contextlib import closing
 from copy import copy
 from importlib import import_module
+from inspect import iscoroutinefunction
 from typing import Any, ClassVar
 
 from millpond import ConfigError
+from millpond._signals import dbapi_module_of, may_be_interrupt
 
 from ._settings import Settings, carried_out, resolved
 from ._sockets import input_probe, shut_down
@@ -44,6 +46,12 @@ class Driver:
     def find_in(cls, given: Any) -> Any:
         inner = getattr(getattr(given, cls.own_method, None), "__self__", given)
         return inner if isinstance(inner, cls.connection_type) else None
+
+    @classmethod
+    def is_in_step(cls, connection: Any, error: BaseException) -> bool:
+        """Whether no reply is on its way, for a plain pool whose block has raised `error`."""
+        # A generator is left between calls, but a coroutine may be closed in the middle of one.
+        return isinstance(error, GeneratorExit) and not iscoroutinefunction(connection.rollback)
 
     async def open(self) -> None:
         self.note_client()
@@ -85,7 +93,8 @@ class Driver:
             # DB-API lets a database with no transactions leave the method out, or refuse it.
             return getattr(self.connection, "rollback", bool)()
         except Exception as error:
-            if type(error).__name__ != "NotSupportedError":
+            errors = dbapi_module_of(error) or self.connection
+            if not isinstance(error, getattr(errors, "NotSupportedError", ())):
                 raise
 
     def wipe(self) -> Any:
@@ -124,19 +133,31 @@ class Driver:
     def open_socket(self) -> int | None:
         try:
             number = self.fileno()
-        except Exception:
+        except AttributeError:
+            return None
+        except Exception as error:
+            if may_be_interrupt(error):
+                raise
             return None
         return number if isinstance(number, int) and number >= 0 else None
 
     def note_error(self, error: BaseException) -> None:
         """A borrower's call raised `error`."""
 
+    def leaves_doubt(self, error: BaseException) -> bool:
+        """Whether a call that raised `error` may have been cut short, with nothing to show it."""
+        module = dbapi_module_of(error)
+        if module is None or isinstance(error, module.OperationalError):  # such as a timeout
+            return True
+        return not isinstance(error, module.DatabaseError)
+
     def is_busy(self) -> bool:
         """Whether the server may still be at work on a request."""
         return False
 
     def is_broken(self) -> bool:
-        return getattr(self.connection, "closed", None) is True or self.open_socket() != self.socket
+        is_closed = getattr(self.connection, "closed", None) is True
+        return is_closed or (self.socket is not None and self.open_socket() != self.socket)
 
     def is_unfit(self, is_returning: bool) -> bool:
         return self.is_broken() or self.is_busy() or (not is_returning and self.is_disturbed())

@@ -6,7 +6,7 @@ from functools import lru_cache
 from inspect import getattr_static, iscoroutinefunction
 from operator import attrgetter
 from typing import Any, TypeVar
-from weakref import WeakSet
+from weakref import ref
 
 from millpond import StaleLeaseError
 from millpond._native import Gate
@@ -36,11 +36,15 @@ class Ended:
 class Loan(Gate):
     __slots__ = ("__dict__", "driver")  # Most loans then need no dictionary.
     driver: Driver
-    cursors: "WeakSet[Handle] | None" = None
+    cursors: "set[ref[Handle]] | None" = None
     is_spoiled = False
+    #: A call failed, and may have left its reply unread.
+    is_in_doubt = False
 
     def note_error(self, error: BaseException) -> None:
-        self.driver.note_error(error)
+        if not isinstance(error, StopIteration):  # which only ends a cursor's rows
+            self.is_in_doubt |= self.driver.leaves_doubt(error)
+            self.driver.note_error(error)
 
 
 class Handle:
@@ -96,8 +100,9 @@ def guarded(function: Callable[..., Any], is_async: bool = False, closes: bool =
 def cursor_handle(parent: Handle, cursor: Any) -> Handle:
     loan, handle = parent._millpond_loan, forwarder_class(type(cursor), cursor.__class__, Driver)()
     vars(handle).update(_millpond_target=cursor, _millpond_loan=loan, _millpond_parent=parent)
-    loan.cursors = loan.cursors or WeakSet()
-    loan.cursors.add(handle)
+    # A `WeakSet` has a callback in Python, where a signal handler's exception would be lost.
+    loan.cursors = loan.cursors or set()
+    loan.cursors.add(ref(handle, loan.cursors.discard))
     return handle  # type: ignore[no-any-return]
 
 

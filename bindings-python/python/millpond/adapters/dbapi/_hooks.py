@@ -5,12 +5,13 @@ from inspect import isawaitable, iscoroutine, iscoroutinefunction
 from typing import Any
 
 from millpond import ConfigError
+from millpond._hooks import as_predicate
 
 from ._driver import driver_for
 from ._pooled import Pooled, watched
 from ._settings import Settings, carried_out, resolved
 
-_USERS_HOOKS = ("destroy", "validate", "reset", "is_broken", "abort")
+_USERS_HOOKS = ("destroy", "validate", "reset", "is_broken", "keep_on", "abort")
 _USE_ASYNC_POOL = "is asynchronous; use millpond.dbapi.async_pool"
 
 
@@ -21,6 +22,7 @@ def pool_arguments(connect: Any, options: dict[str, Any], is_async: bool) -> dic
             f"connect must be a function that makes a connection, not {type(connect).__name__};"
             " for example: lambda: psycopg.connect(dsn)"
         )
+    options["keep_on"] = as_predicate(options.get("keep_on"))
     for name, value in (options | {"connect": connect}).items():
         if name in ("create", "finish_reset", "lend", "revoke"):
             raise ConfigError(f"{name} is not an option here: the adapter has its own")
@@ -31,7 +33,8 @@ def pool_arguments(connect: Any, options: dict[str, Any], is_async: bool) -> dic
     setup, resets_session = options.pop("setup", None), options.pop("reset_session", True)
     settings = Settings(connect, setup, resets_session, is_async)
     pings = options.get("validate", True) is not None
-    destroy, validate, reset, is_broken, abort = (options.pop(it, None) for it in _USERS_HOOKS)
+    own = (options.pop(it, None) for it in _USERS_HOOKS)
+    destroy, validate, reset, is_broken, keep_on, abort = own
 
     async def own_validate(it: Pooled) -> Any:
         answer = await resolved(validate(it.driver.given))
@@ -43,9 +46,14 @@ def pool_arguments(connect: Any, options: dict[str, Any], is_async: bool) -> dic
         await resolved(it.driver.roll_back())
         return await resolved(reset(it.driver.given)) is not False and await resolved(it.reset())
 
+    def keeps(error: BaseException, it: Pooled) -> Any:
+        is_wanted = keep_on is None or isinstance(error, GeneratorExit)
+        return it.is_in_step() and (is_wanted or keep_on(error, it.driver.given))
+
     hooks: dict[str, Any] = {
         name: getattr(Pooled, name) for name in ("lend", "revoke", "reset", "is_broken")
     }
+    hooks["keep_on"] = keeps
     hooks["create"] = lambda: carried_out(_create(settings), is_async)
     hooks["destroy"] = lambda it: carried_out(it.destroy(destroy), is_async)
     hooks["finish_reset"] = lambda it, timeout: it.driver.finish_reset(timeout)

@@ -35,12 +35,17 @@ class Pg8000(SessionDriver):
     def transaction(self) -> str:
         return str(self.connection._transaction_status or b"I", "ascii")
 
-    def error_code(self, error: BaseException) -> str | None:
+    @staticmethod
+    def error_code(error: BaseException) -> str | None:
         fields = error.args[0] if isinstance(error, pg8000.Error) and error.args else None
         return fields.get("C") if isinstance(fields, dict) else None
 
+    @classmethod
+    def is_in_step(cls, connection: Any, error: BaseException) -> bool:
+        """Only after the server's own errors has pg8000 surely read the whole reply."""
+        return cls.error_code(error) is not None or super().is_in_step(connection, error)
+
     def note_error(self, error: BaseException) -> None:
-        # Only after the server's own errors has pg8000 surely read the whole reply.
         self.was_cut_short |= self.error_code(error) is None
         super().note_error(error)
 

@@ -9,6 +9,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from millpond import ConfigError
+from millpond._signals import may_be_interrupt
 
 from ._driver import Driver, driver_for, known_drivers
 from ._handles import Ended, Loan, forwarder_class, twin_classes
@@ -93,13 +94,23 @@ class Pooled:
             return True
         return self.driver.is_unfit(self.needs_reset)
 
+    def is_in_step(self) -> bool:
+        return not (self.loan.calls or self.loan.is_in_doubt or self.driver.is_busy())
+
     def reset(self) -> Any:
         self.needs_reset = False
         if self.loan.cursors and not self.driver.is_async:
-            for cursor in list(self.loan.cursors):  # An open one can hold a lock.
-                with suppress(Exception):
-                    cursor._millpond_target.close()
+            self.close_cursors([it() for it in self.loan.cursors.copy()])
         return self.driver.reset()
+
+    def close_cursors(self, handles: list[Any]) -> None:
+        """An open one can hold a lock."""
+        for handle in filter(None, handles):
+            try:
+                handle._millpond_target.close()
+            except Exception as error:
+                if may_be_interrupt(error):
+                    raise
 
     async def cancel(self) -> None:
         with suppress(Exception):  # The server may be gone, and then so is its work.

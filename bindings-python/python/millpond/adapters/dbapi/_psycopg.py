@@ -30,6 +30,12 @@ _SENDERS = ("execute", "executemany", "stream", "copy")
 _DEFAULT_PREPARE_THRESHOLD = 5
 
 
+def _is_busy(connection: Any) -> bool:
+    """In the middle of a query, a copy, a pipeline or `notifies()`."""
+    is_active = connection.pgconn.transaction_status == pq.TransactionStatus.ACTIVE
+    return bool(is_active or connection.pgconn.pipeline_status or connection.lock.locked())
+
+
 class Psycopg(SessionDriver):
     connection_type: ClassVar[Any] = psycopg.Connection
     own_method, io_methods = "fileno", ("wait",)
@@ -47,6 +53,10 @@ class Psycopg(SessionDriver):
             return client.mogrify(query, params or None), ()
         except (psycopg.Error, TypeError):  # A raw cursor's parameters are numbered.
             return client.mogrify(query), params if isinstance(params, list | tuple) else ()
+
+    @classmethod
+    def is_in_step(cls, connection: Any, error: BaseException) -> bool:
+        return connection.pgconn.transaction_status in _STATES and not _is_busy(connection)
 
     def __init__(self, *args: Any) -> None:
         require_version("psycopg", psycopg.__version__, "3.2.4")
@@ -170,9 +180,7 @@ class Psycopg(SessionDriver):
         return state != _IDLE or (bool(self.has_input()) and self.is_disturbed())
 
     def is_busy(self) -> bool:
-        """In the middle of a query, a copy, a pipeline or `notifies()`."""
-        is_active = self.pgconn.transaction_status == pq.TransactionStatus.ACTIVE
-        return bool(is_active or self.pgconn.pipeline_status or self.connection.lock.locked())
+        return _is_busy(self.connection)
 
     def take_notifications(self) -> bool:
         self.pgconn.consume_input()

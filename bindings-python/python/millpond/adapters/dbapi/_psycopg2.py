@@ -12,7 +12,11 @@ from ._handles import guarded, remembered, unwrap
 from ._session import SessionDriver, require_version
 from ._watch import Patch, Statement, noting, noting_birth, statements_of
 
-_STATES = {extensions.TRANSACTION_STATUS_IDLE: "I", extensions.TRANSACTION_STATUS_INTRANS: "T"}
+_STATES = {
+    extensions.TRANSACTION_STATUS_IDLE: "I",
+    extensions.TRANSACTION_STATUS_INTRANS: "T",
+    extensions.TRANSACTION_STATUS_INERROR: "E",
+}
 _SENDERS = ("execute", "executemany", "callproc", "copy_from", "copy_to", "copy_expert")
 _NAMED_SENDERS = (*_SENDERS, "fetchone", "fetchmany", "fetchall", "scroll", "__next__", "close")
 _MODES = {"isolation_level": "isolation", "readonly": "read_only", "deferrable": "deferrable"}
@@ -95,6 +99,10 @@ class Psycopg2(SessionDriver):
         sent = sender.query if rest else sender.mogrify(query)
         return sent.decode(extensions.encodings[sender.connection.encoding]), ()
 
+    @classmethod
+    def is_in_step(cls, connection: Any, error: BaseException) -> bool:
+        return connection.get_transaction_status() in _STATES
+
     def __init__(self, *args: Any) -> None:
         require_version("psycopg2", psycopg2.__version__, "2.9.1")
         super().__init__(*args)
@@ -108,7 +116,8 @@ class Psycopg2(SessionDriver):
     def transaction(self) -> str:
         return _STATES.get(self.connection.get_transaction_status(), "E")
 
-    def error_code(self, error: BaseException) -> str | None:
+    @staticmethod
+    def error_code(error: BaseException) -> str | None:
         return getattr(error, "pgcode", None)
 
     def run(self, sql: str) -> Any:

@@ -24,6 +24,10 @@ def _first_value(connection: Any, sql: str) -> Any:
     return value.decode() if isinstance(value, bytes) else value
 
 
+def _is_streaming(connection: Any) -> bool:
+    return getattr(connection._result, "unbuffered_active", False)
+
+
 class PyMySQL(SessionDriver):
     connection_type, own_method = Connection, "thread_id"
     attributes = ("cursorclass", "autocommit_mode", "encoders", "decoders")
@@ -72,8 +76,18 @@ class PyMySQL(SessionDriver):
     def fileno(self) -> Any:
         return self.connection._sock.fileno()
 
-    def error_code(self, error: BaseException) -> str | None:
+    @staticmethod
+    def error_code(error: BaseException) -> str | None:
         return str(error.args[0]) if isinstance(error, pymysql.MySQLError) and error.args else None
+
+    @classmethod
+    def is_in_step(cls, connection: Any, error: BaseException) -> bool:
+        """Any error but PyMySQL's own may have come between a request and its reply."""
+        is_between_calls = cls.error_code(error) or super().is_in_step(connection, error)
+        return bool(is_between_calls and connection.open and not _is_streaming(connection))
+
+    def leaves_doubt(self, error: BaseException) -> bool:
+        return self.error_code(error) is None
 
     def note_error(self, error: BaseException) -> None:
         # PyMySQL drops its socket when a read is interrupted or times out, and the query runs on.
@@ -82,7 +96,7 @@ class PyMySQL(SessionDriver):
         super().note_error(error)
 
     def is_busy(self) -> bool:
-        return self.was_cut_short or getattr(self.connection._result, "unbuffered_active", False)
+        return self.was_cut_short or _is_streaming(self.connection)
 
     def is_broken(self) -> bool:
         # One that a borrower reconnected has lost its setup.

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from millpond import DEFERRED, ConfigError
 from millpond._native import Session
+from millpond._signals import may_be_interrupt
 
 from ._driver import Driver
 from ._settings import resolved
@@ -51,7 +52,8 @@ class SessionDriver(Driver):
         """How many statements the driver has prepared, if it does that by itself."""
         return None
 
-    def error_code(self, error: BaseException) -> str | None:
+    @staticmethod
+    def error_code(error: BaseException) -> str | None:
         return getattr(error, "sqlstate", None)
 
     def sift_messages(self) -> None:
@@ -108,6 +110,9 @@ class SessionDriver(Driver):
         if code := self.error_code(error):
             self.session.note_error(code)
 
+    def leaves_doubt(self, error: BaseException) -> bool:
+        return False  # `is_busy` shows it.
+
     def is_busy(self) -> bool:
         return self.was_cut_short
 
@@ -122,7 +127,9 @@ class SessionDriver(Driver):
             while self.has_input():
                 if not self.take_notifications():  # Anything else is the server's goodbye.
                     return True
-        except Exception:
+        except Exception as error:
+            if may_be_interrupt(error):
+                raise
             return True
         return False
 

@@ -50,6 +50,13 @@ class Sqlite(Driver):
     connection_type, own_method = sqlite3.Connection, "interrupt"
     attributes = ("autocommit", "isolation_level", "row_factory", "text_factory")
 
+    @classmethod
+    def is_in_step(cls, connection: Any, error: BaseException) -> bool:
+        return True  # There is no server.
+
+    def leaves_doubt(self, error: BaseException) -> bool:
+        return False
+
     async def open(self) -> None:
         connection = self.connection
         if self.is_broken():
@@ -110,7 +117,7 @@ class Sqlite(Driver):
         for name, value in zip(_PRAGMAS, self.state[0], strict=True):
             connection.execute(f"PRAGMA {name} = {value:d}")
         if self.read_state() != self.state:
-            raise RuntimeError("a borrower dropped or detached what connect had set up")
+            raise ConfigError("a borrower dropped or detached what connect had set up")
         self.restore_client()
 
     def is_broken(self) -> bool:

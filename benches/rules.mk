@@ -22,3 +22,9 @@ figures: $(CHART_DEPS)
 	$(MAKE) bench BENCH=table
 	$(MAKE) bench BENCH=wide
 	$(VENV)/bin/python benches/publish.py build/bench
+
+.PHONY: fault-figures
+fault-figures: faults $(CHART_DEPS)
+	python3 tests/databases/fault_table.py --summary $(FAULT_ROWS) > build/faults/summary.md
+	$(WITH_SERVERS) $(VENV)/bin/python benches/databases/overload.py > build/faults/overload.tsv
+	$(VENV)/bin/python benches/publish_faults.py build/faults

@@ -26,16 +26,22 @@ class Contender:
     def connection(self, loan):
         return loan
 
-    def echo(self, loan, number):
+    def query(self, loan, sql):
         connection = self.connection(loan)
-        (answer,) = connection.execute(f"select {number:d}").fetchone()
+        (answer,) = connection.execute(sql).fetchone()
         connection.commit()
         return answer
 
+    def echo(self, loan, number):
+        return self.query(loan, f"select {number:d}")
+
     def ask(self, number=1):
+        return self.request(f"select {number:d}")
+
+    def request(self, sql):
         loan = self.acquire()
         try:
-            return self.echo(loan, number)
+            return self.query(loan, sql)
         finally:
             self.release(loan)
 
@@ -95,8 +101,8 @@ class SQLAlchemy(Contender):
     def acquire(self):
         return self.engine.connect()
 
-    def echo(self, loan, number):
-        answer = loan.exec_driver_sql(f"select {number:d}").scalar()
+    def query(self, loan, sql):
+        answer = loan.exec_driver_sql(sql).scalar()
         loan.commit()
         return answer
 
@@ -133,8 +139,8 @@ class AsyncContender(Contender):
     def acquire(self):
         return self.run(self.take())
 
-    def echo(self, loan, number):
-        return self.run(self.fetch(self.connection(loan), f"select {number:d}"))
+    def query(self, loan, sql):
+        return self.run(self.fetch(self.connection(loan), sql))
 
     async def fetch(self, connection, sql):
         (answer,) = await (await connection.execute(sql)).fetchone()

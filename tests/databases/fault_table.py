@@ -1,4 +1,7 @@
-"""Usage: fault_table.py ROWS.tsv...   Prints every language's fault rows as one Markdown table."""
+"""Usage: fault_table.py [--summary] ROWS.tsv...   Prints the fault rows as one Markdown table.
+
+The summary is the manual's: each fault on one line, for the best-known pools at their defaults.
+"""
 
 import sys
 from collections import defaultdict
@@ -13,17 +16,42 @@ FAULTS = {
     "second-release": "Late second release",
     "fork": "Fork, 200 queries in two children",
     "forgotten-release": "Forgotten release",
+    "overload": "Twice the load that it can serve, 1 s for each request",
+    "connection-limit": "The server allows 2 connections, and 4 callers run 12 slow queries",
+    "wrong-password": "Wrong password: one request, then 5 s of quiet",
+    "forgetful-nat": "A NAT forgets the idle connections, 2 s timeout",
+    "demoted-primary": "The primary turns read-only, and new connections reach its successor",
 }
 MODES = ("defaults", "validating")
+SUMMARY = {
+    ("Python", "millpond"): "millpond, Python",
+    ("Node", "millpond"): "millpond, Node",
+    ("Python", "psycopg_pool"): "psycopg_pool",
+    ("Python", "SQLAlchemy"): "SQLAlchemy",
+    ("asyncio", "asyncpg"): "asyncpg",
+    ("Node", "pg"): "pg.Pool",
+}
 
 
-def table(lines):
+def read(lines):
     results = {fault: defaultdict(dict) for fault in FAULTS}
     for line in lines:
         fault, language, pool, mode, result = line.split("\t")
         if fault not in FAULTS or mode not in MODES:
             raise ValueError(f"unknown fault or mode in {line!r}")
         results[fault][language, pool][mode] = result
+    return results
+
+
+def summary(lines):
+    rows = [["Fault", *SUMMARY.values()], ["---"] * (1 + len(SUMMARY))]
+    for fault, results in read(lines).items():
+        rows.append([FAULTS[fault], *(results[it].get("defaults", "") for it in SUMMARY)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def table(lines):
+    results = read(lines)
     rows = [["Fault", "Language", "Pool", "At its defaults", "With its validation on"]]
     for fault, title in FAULTS.items():
         pools = sorted(results[fault], key=lambda key: (key[0], "millpond" not in key[1], key[1]))
@@ -36,4 +64,5 @@ def table(lines):
 
 
 if __name__ == "__main__":
-    print(table(line for path in sys.argv[1:] for line in Path(path).read_text().splitlines()))
+    form, paths = (summary, sys.argv[2:]) if sys.argv[1] == "--summary" else (table, sys.argv[1:])
+    print(form(line for path in paths for line in Path(path).read_text().splitlines()))

@@ -4,6 +4,7 @@
 """
 
 import os
+import random
 import re
 import signal
 import threading
@@ -11,6 +12,7 @@ import time
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from unittest.mock import patch
 
 from proxy import tell
 
@@ -312,5 +314,120 @@ def forgotten_release(make):
         return Forgotten(bool(re.search(r"contenders\.py:\d+", str(error))))
 
 
-QUICK = [restart, outage, refused, second_release, fork, forgotten_release]
+@dataclass
+class Overload:
+    timely_share: float
+
+    def __str__(self):
+        return f"{self.timely_share:.0%} of capacity answers in time"
+
+
+def overload(make, seconds=5):
+    """Each query takes 50 ms. The count begins once the queue has had time to grow."""
+
+    def request():
+        asked = time.monotonic()
+        pool.request("select pg_sleep(0.05)::text")
+        if time.monotonic() - asked <= 1:
+            answered.append(time.monotonic())
+
+    answered, capacity, arrivals = [], SIZE / 0.05, random.Random(1)
+    with playing(make(SIZE, 1)) as pool:
+        fill_eventually(pool)
+        due = time.monotonic()
+        counts_from, ends = due + 3, due + 3 + seconds
+        callers = []
+        while (due := due + arrivals.expovariate(2 * capacity)) < ends:
+            time.sleep(max(0, due - time.monotonic()))
+            callers.append(in_background(request))
+        wait(callers, timeout=3)
+        return Overload(sum(counts_from <= it < ends for it in answered) / seconds / capacity)
+
+
+@dataclass
+class Served:
+    served: int
+    requests: int
+
+    def __str__(self):
+        return f"{self.served} of {self.requests} served"
+
+
+def succeeds(pool, sql):
+    return in_background(pool.request, sql).exception() is None
+
+
+def connection_limit(make, seconds=1.5):
+    def work():
+        return sum(succeeds(pool, f"select pg_sleep({seconds})::text") for _ in range(3))
+
+    role = f"limited_{time.monotonic_ns()}"
+    control(f"sql create role {role} login connection limit 2")
+    with patch.dict(os.environ, PGUSER=role), playing(make(SIZE, 30)) as pool:
+        return Served(sum(it.result() for it in [in_background(work) for _ in range(4)]), 12)
+
+
+@dataclass
+class WrongPassword:
+    logins: int
+    seconds: float
+    cause_shown: bool
+
+    def __str__(self):
+        cause = "shown" if self.cause_shown else "hidden"
+        logins = f"{self.logins} login{'s' * (self.logins != 1)}"
+        return f"fails in {milliseconds(self.seconds)}, {logins}, cause {cause}"
+
+
+def wrong_password(make, quiet=5):
+    control("attempts")
+    login = {"PGUSER": "guarded", "PGPASSWORD": "wrong", "PGSSLMODE": "disable"}
+    with patch.dict(os.environ, login), playing(make(SIZE, 2)) as pool:
+        began = time.monotonic()
+        error = in_background(pool.ask).exception()
+        seconds = time.monotonic() - began
+        time.sleep(quiet)
+        is_shown = "password authentication failed" in story(error)
+        return WrongPassword(int(control("attempts")), seconds, is_shown)
+
+
+@dataclass
+class ForgetfulNat:
+    outcome: str
+    seconds: float
+
+    def __str__(self):
+        return f"{self.outcome} {self.seconds:.1f} s"
+
+
+def forgetful_nat(make, patience=10):
+    with playing(make(SIZE, 2)) as pool:
+        fill_eventually(pool)
+        time.sleep(0.7)
+        control("strand")
+        began = time.monotonic()
+        if not wait([request := in_background(pool.ask)], timeout=patience).done:
+            return ForgetfulNat("hangs over", patience)
+        outcome = "fails in" if request.exception() else "served in"
+        return ForgetfulNat(outcome, time.monotonic() - began)
+
+
+def demoted_primary(make):
+    read_only = "default_transaction_read_only"
+    control("sql create sequence if not exists orders")
+    with playing(make(SIZE, 5)) as pool:
+        fill(pool)
+        try:
+            # Only new sessions take a role's settings.
+            control(f"sql alter role postgres set {read_only} = off")
+            control(f"sql alter system set {read_only} = on", "sql select pg_reload_conf()")
+            time.sleep(0.2)
+            return Served(sum(succeeds(pool, "select nextval('orders')") for _ in range(20)), 20)
+        finally:
+            control(f"sql alter system reset {read_only}", "sql select pg_reload_conf()")
+            control(f"sql alter role postgres reset {read_only}")
+
+
+QUICK = [restart, outage, refused, second_release, fork, forgotten_release, overload]
 HANGS = [connect_hangs, validation_hangs]
+SLOW = [connection_limit, wrong_password, forgetful_nat, demoted_primary]

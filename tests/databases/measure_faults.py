@@ -34,8 +34,8 @@ def play_apart(group, entry):
 
 
 def main():
-    # The hangs are nearly all waiting, so they can share the machine.
-    for group, at_once in ((faults.QUICK, 2), (faults.HANGS, len(ENTRIES))):
+    # The hangs and the slow faults are nearly all waiting, so they can share the machine.
+    for group, at_once in ((faults.QUICK, 2), (faults.HANGS + faults.SLOW, len(ENTRIES))):
         with ThreadPoolExecutor(at_once) as threads:
             print(*threads.map(partial(play_apart, group), range(len(ENTRIES))), sep="", end="")
 

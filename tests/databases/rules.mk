@@ -61,5 +61,7 @@ faults-python: python-dev servers $(DATABASE_DEPS)
 	PYTHONPATH=$(CURDIR)/tests/servers $(VENV)/bin/python tests/databases/measure_faults.py \
 		> build/faults/python.tsv
 
+FAULT_ROWS = $(FAULTS:faults-%=build/faults/%.tsv)
+
 faults: $(FAULTS)
-	@python3 tests/databases/fault_table.py $(FAULTS:faults-%=build/faults/%.tsv)
+	@python3 tests/databases/fault_table.py $(FAULT_ROWS)

@@ -52,6 +52,22 @@ def test_forgotten_release_is_traced_to_its_site(make):
     assert faults.forgotten_release(make).site_named
 
 
+def test_overload_leaves_most_answers_in_time(make):
+    assert faults.overload(make, seconds=2).timely_share > 0.5
+
+
+def test_connection_limit_fails_nobody(make):
+    assert faults.connection_limit(make, seconds=1.1) == faults.Served(12, 12)
+
+
+def test_forgetful_nat_costs_a_new_connection(make):
+    assert faults.forgetful_nat(make).outcome == "served in"
+
+
+def test_demoted_primary_fails_one_write(make):
+    assert faults.demoted_primary(make) == faults.Served(19, 20)
+
+
 def test_table_puts_a_pools_two_modes_on_one_row():
     rows = ["fork\tC\tapr\tdefaults\t9 wrong", "fork\tC\tapr\tvalidating\t3 wrong"]
     lines = table([*rows, "fork\tC\tmillpond\tdefaults\t0 wrong"]).splitlines()

@@ -125,7 +125,7 @@ class Daemon:
 
 
 class Postgres(Daemon):
-    """User `postgres`, database `postgres`, no password."""
+    """User `postgres`, database `postgres`, no password. Only `guarded` is asked for one."""
 
     stop_signal = signal.SIGINT  # a fast shutdown, which does not wait for clients
     ready_message = "ready to accept connections"
@@ -133,6 +133,13 @@ class Postgres(Daemon):
     def prepare(self):
         options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync"]
         self.run(program("initdb"), *options, "data")
+        rules = self.folder / "data" / "pg_hba.conf"
+        rules.write_text(f"host all guarded {HOST}/32 scram-sha-256\n{rules.read_text()}")
+
+    def sql(self, statement):
+        login = [f"--host={HOST}", f"--port={self.port}", "--username=postgres"]
+        command = [program("psql"), *login, "--no-psqlrc", "--command", statement]
+        subprocess.run(command, env={}, check=True, capture_output=True)
 
     def command(self):
         settings = {

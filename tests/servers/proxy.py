@@ -119,6 +119,8 @@ class Proxy:
                 await asyncio.sleep(0)  # the sockets close on the loop's next turn
             case "stop" | "start" | "restart":
                 await asyncio.to_thread(getattr(self.server, command))
+            case _ if command.startswith("sql "):
+                await asyncio.to_thread(self.server.sql, command.removeprefix("sql "))
             case "attempts":
                 attempts, self.attempts = self.attempts, 0
                 return attempts

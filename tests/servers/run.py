@@ -13,6 +13,7 @@ The control port takes one command a line, and answers `ok` when it is done:
   blackhole  open and new connections get no bytes until `pass`
   strand     the open connections never get another byte, even after `pass`
   restart    restarts the server; `stop` and `start` are its halves
+  sql TEXT   runs one statement on the server, as its superuser
   attempts   answers how many connections were tried since it was last asked
 """
 

@@ -28,15 +28,32 @@ async function playing(pool, play) {
 }
 
 /** Discards a connection whose query fails, as a careful user would. */
-async function query(loan) {
-  await loan.client.query('select 1').catch(async (error) => {
+async function query(loan, sql = 'select 1') {
+  await loan.client.query(sql).catch(async (error) => {
     await loan.discard();
     throw error;
   });
   await loan.release();
 }
 
-const ask = (pool) => pool.acquire().then(query);
+const ask = (pool, sql) => pool.acquire().then((loan) => query(loan, sql));
+
+/** Runs `play` with these `PG*` variables, which pg reads for each new client. */
+async function loggingIn(variables, play) {
+  const before = process.env;
+  process.env = { ...before, ...variables };
+  try {
+    return await play();
+  } finally {
+    process.env = before;
+  }
+}
+
+async function servedOf(count, pool, sql) {
+  let served = 0;
+  for (let request = 0; request < count; request++) served += await succeeds(ask(pool, sql));
+  return served;
+}
 
 /** Proves that all of the pool's capacity works at once. */
 async function fill(pool, size = SIZE) {
@@ -148,6 +165,28 @@ exports.quick = {
       const text = `names the borrow site${named[0] ? '' : ', from the first timeout on'}`;
       return { isNamed: named[1], text: named[1] ? text : 'no site' };
     }),
+
+  // Each query takes 50 ms. The count begins once the queue has had time to grow.
+  overload: (make, countedMs = 5000) =>
+    playing(make(SIZE, 1000), async (pool) => {
+      await fillEventually(pool);
+      const [perMs, countsFrom] = [SIZE / 50, performance.now() + 3000];
+      const [callers, ends] = [[], countsFrom + countedMs];
+      let timely = 0;
+      async function request() {
+        const asked = performance.now();
+        await ask(pool, 'select pg_sleep(0.05)');
+        const now = performance.now();
+        timely += now - asked <= 1000 && now >= countsFrom && now < ends;
+      }
+      for (let due = performance.now(); due < ends; due -= Math.log(Math.random()) / (2 * perMs)) {
+        if (due > performance.now()) await sleep(due - performance.now());
+        callers.push(succeeds(request()));
+      }
+      await within(3000, Promise.all(callers));
+      const share = timely / countedMs / perMs;
+      return { share, text: `${Math.round(share * 100)}% of capacity answers in time` };
+    }),
 };
 
 exports.hangs = {
@@ -162,5 +201,70 @@ exports.hangs = {
       await sleep(700);
       await control('blackhole');
       return hang(pool, patienceMs);
+    }),
+};
+
+exports.slow = {
+  async 'connection-limit'(make, seconds = 1.5) {
+    const role = `limited_${process.hrtime.bigint()}`;
+    await control(`sql create role ${role} login connection limit 2`);
+    const play = async (pool) => {
+      const work = () => servedOf(3, pool, `select pg_sleep(${seconds})`);
+      const served = (await Promise.all(times(4, work))).reduce((sum, it) => sum + it);
+      return { served, text: `${served} of 12 served` };
+    };
+    return loggingIn({ PGUSER: role }, () => playing(make(SIZE, 30_000), play));
+  },
+
+  async 'wrong-password'(make, quietMs = 5000) {
+    await control('attempts');
+    const play = async (pool) => {
+      const began = performance.now();
+      const error = await ask(pool).catch((it) => it);
+      const tookMs = Math.round(performance.now() - began).toLocaleString('en');
+      await sleep(quietMs);
+      const logins = Number(await control('attempts'));
+      const isShown = /password authentication failed/.test(inspect(error));
+      const cause = isShown ? 'shown' : 'hidden';
+      const text = `fails in ${tookMs} ms, ${logins} login${logins === 1 ? '' : 's'}, cause ${cause}`;
+      return { logins, isShown, text };
+    };
+    const login = { PGUSER: 'guarded', PGPASSWORD: 'wrong' };
+    return loggingIn(login, () => playing(make(SIZE, 2000), play));
+  },
+
+  'forgetful-nat': (make) =>
+    playing(make(SIZE, 2000), async (pool) => {
+      await fillEventually(pool);
+      await sleep(700);
+      await control('strand');
+      const began = performance.now();
+      const isServed = await within(10_000, succeeds(ask(pool)));
+      const outcome = isServed === undefined ? 'hangs over' : isServed ? 'served in' : 'fails in';
+      return { isServed, text: `${outcome} ${((performance.now() - began) / 1000).toFixed(1)} s` };
+    }),
+
+  'demoted-primary': (make) =>
+    playing(make(SIZE, 5000), async (pool) => {
+      const [readOnly, reload] = ['default_transaction_read_only', 'sql select pg_reload_conf()'];
+      await control('sql create sequence if not exists orders');
+      await fill(pool);
+      try {
+        // Only new sessions take a role's settings.
+        await control(`sql alter role postgres set ${readOnly} = off`);
+        await control(`sql alter system set ${readOnly} = on`, reload);
+        await sleep(200);
+        // A refused write is no sign of a broken connection, so the borrower releases it.
+        let served = 0;
+        for (let request = 0; request < 20; request++) {
+          const loan = await pool.acquire();
+          served += await succeeds(loan.client.query("select nextval('orders')"));
+          await loan.release();
+        }
+        return { served, text: `${served} of 20 served` };
+      } finally {
+        await control(`sql alter system reset ${readOnly}`, reload);
+        await control(`sql alter role postgres reset ${readOnly}`);
+      }
     }),
 };

@@ -3,7 +3,7 @@
 const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const { contenders } = require('./contenders');
-const { hangs, quick } = require('./faults');
+const { hangs, quick, slow } = require('./faults');
 
 const ours = (options) => (size, timeoutMs) => contenders.millpond({ size, timeoutMs, options });
 
@@ -35,4 +35,22 @@ test('a late second release changes nothing', async () => {
 
 test('a forgotten release has its site named', async () => {
   assert.equal((await quick['forgotten-release'](ours())).isNamed, true);
+});
+
+test('under overload, most answers are in time', async () => {
+  const { share, text } = await quick.overload(ours(), 2000);
+  assert.ok(share > 0.5, text);
+});
+
+test('a connection limit fails nobody', async () => {
+  assert.equal((await slow['connection-limit'](ours(), 1.1)).served, 12);
+});
+
+test('a forgetful NAT costs a new connection', async () => {
+  const { isServed, text } = await slow['forgetful-nat'](ours());
+  assert.ok(isServed, text);
+});
+
+test('a demoted primary fails one write', async () => {
+  assert.equal((await slow['demoted-primary'](ours())).served, 19);
 });

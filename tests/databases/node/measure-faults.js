@@ -25,8 +25,10 @@ async function playApart(...entry) {
 async function main() {
   const entries = Object.keys(contenders).flatMap((name) => modesOf(name).map((it) => [name, it]));
   for (const entry of entries) await playApart('quick', ...entry);
-  // The hangs are nearly all waiting, so they can share the machine.
-  await Promise.all(entries.map((entry) => playApart('hangs', ...entry)));
+  // These are nearly all waiting, so they can share the machine.
+  for (const group of ['hangs', 'slow']) {
+    await Promise.all(entries.map((entry) => playApart(group, ...entry)));
+  }
 }
 
 if (process.argv.length > 2) play(...process.argv.slice(2));

@@ -3,6 +3,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Client, type ClientConfig, type Connection, type DatabaseError, Query } from 'pg';
 import { type Backend, canceller } from './cancel';
 
+/** A server that a NAT has cut off never hangs up, and a new connection may be waiting for the room. */
+const GOODBYE_MS = 250;
+
 type Work = { handleError(error: Error, connection: Connection): void };
 type Fields = Record<string, string>;
 
@@ -197,9 +200,11 @@ export class Wire {
     this.#client.connection.stream.destroy();
   }
 
-  /** Resolves once the server has hung up. */
+  /** Resolves once the server has hung up, or has had time to. */
   async close(): Promise<void> {
-    if (this.isBroken || !this.#client._connected) this.cut();
-    else await this.#client.end();
+    if (!this.isBroken && this.#client._connected) {
+      await Promise.race([this.#client.end(), sleep(GOODBYE_MS, undefined, { ref: false })]);
+    }
+    this.cut();
   }
 }

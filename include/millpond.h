@@ -19,7 +19,7 @@
  * Callbacks  They run under no lock, and must return: no longjmp, C++ exception, pthread_exit or
  *            pthread_cancel. Pointers that they are given last until they return.
  * Fork       A child finds each pool empty and working. No hook sees what it inherited, and inherited
- *            leases and requests are stale.
+ *            leases and requests are stale. See millpond_config_set_close_in_child.
  * Growth     The ABI of libmillpond.so.1 only grows. Expect new statuses, event kinds and states,
  *            and new fields at the end of a struct that the library owns or is told the size of.
  */
@@ -93,6 +93,9 @@ typedef bool (*millpond_is_broken_fn)(void *user, struct millpond_call *call, vo
 
 // `keep_on`. True keeps the resource.
 typedef bool (*millpond_keep_on_fn)(void *user, void *resource);
+
+// `close_in_child`. `descriptors` has `MILLPOND_MOST_DESCRIPTORS` places, each of which starts as -1.
+typedef void (*millpond_descriptors_fn)(void *user, void *resource, int *descriptors);
 
 // What happened.
 typedef int32_t millpond_event_kind;
@@ -280,6 +283,9 @@ typedef struct millpond_stats {
     uint64_t served_out_of_turn;
 } millpond_stats;
 
+// How many descriptors `close_in_child` may name for one resource.
+#define MILLPOND_MOST_DESCRIPTORS 8
+
 // Success.
 #define MILLPOND_OK 0
 
@@ -446,6 +452,12 @@ millpond_status millpond_config_set_keep_on(struct millpond_config *config,
 // timeout, say by shutting its socket. It runs beside that hook, on the same resource, and never
 // beside `destroy`.
 millpond_status millpond_config_set_abort(struct millpond_config *config, millpond_action_fn abort);
+
+// Stores a new resource's file descriptors in `descriptors`, once, after `create`. A forked child then
+// closes its copies of them before `fork` returns, and sends nothing on them. Without this, a child
+// keeps its parent's connections open for as long as it lives.
+millpond_status millpond_config_set_close_in_child(struct millpond_config *config,
+                                                   millpond_descriptors_fn close_in_child);
 
 // Listens to the pool. Without it, failures and leaks go to stderr, a line each.
 millpond_status millpond_config_set_on_event(struct millpond_config *config,

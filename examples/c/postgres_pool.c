@@ -277,6 +277,11 @@ static bool is_broken(void *user, millpond_call *call, void *resource) {
            wait_for(PQsocket(it->pg), POLLIN, 0);
 }
 
+static void name_socket(void *user, void *resource, int *descriptors) {
+    (void)user;
+    descriptors[0] = PQsocket(((struct connection *)resource)->pg);
+}
+
 static void free_shared(void *user) {
     millpond_postgres_free(((struct shared *)user)->postgres);
     free(user);
@@ -293,6 +298,7 @@ millpond_config *postgres_config_new(const struct postgres_settings *settings) {
     millpond_config_set_reset(config, reset);
     millpond_config_set_finish_reset(config, finish_reset);
     millpond_config_set_is_broken(config, is_broken);
+    millpond_config_set_close_in_child(config, name_socket);
     return config;
 }
 

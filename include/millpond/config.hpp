@@ -93,6 +93,20 @@ public:
     Config &abort(Hook hook) {
         return set_hook(hooks_.abort, action(std::move(hook)));
     }
+    /// Gives a new resource's file descriptor, once, after `create`. A forked child then closes its
+    /// copy as it starts, and sends nothing on it. Call this once for each descriptor that a
+    /// resource has. A hook that returns -1, or throws, names none.
+    template <class Hook>
+    Config &close_in_child(Hook hook) {
+        if (hooks_.close_in_child.size() == MILLPOND_MOST_DESCRIPTORS) {
+            throw ConfigError(MILLPOND_CONFIG_ERROR,
+                              "close_in_child was given more than MILLPOND_MOST_DESCRIPTORS hooks");
+        }
+        auto shared = std::make_shared<Hook>(std::move(hook));
+        hooks_.close_in_child.emplace_back(
+            [shared](T &resource) { return std::invoke(*shared, resource); });
+        return *this;
+    }
     /// Listens to the pool. Without it, failures and leaks go to stderr. What it throws is dropped.
     template <class Listener>
     Config &on_event(Listener listener) {
@@ -118,6 +132,9 @@ public:
         if (hooks_.is_broken) millpond_config_set_is_broken(config, Hooks::run_is_broken);
         if (!hooks_.keep_on.empty()) millpond_config_set_keep_on(config, Hooks::run_keep_on);
         if (hooks_.abort) millpond_config_set_abort(config, Hooks::run_abort);
+        if (!hooks_.close_in_child.empty()) {
+            millpond_config_set_close_in_child(config, Hooks::run_close_in_child);
+        }
         if (hooks_.on_event) millpond_config_set_on_event(config, Hooks::run_on_event);
         for (const auto &apply : options_) apply(config);
         return owner;

@@ -118,6 +118,7 @@ struct Hooks {
     Check destroy, validate, reset, is_broken, abort;
     std::function<void(const Event &)> on_event;
     Step start_reset, finish_reset;
+    std::vector<std::function<int(T &)>> close_in_child;
     /// Each runs inside a handler, and says whether it accepts the exception that is being handled.
     std::vector<std::function<bool(T &)>> keep_on;
 
@@ -178,6 +179,14 @@ struct Hooks {
 
     static void run_abort(void *user, millpond_call *call, void *resource) noexcept {
         run_check<&Hooks::abort>(user, call, resource);
+    }
+
+    static void run_close_in_child(void *user, void *resource, int *descriptors) noexcept {
+        for (const auto &hook : of(user).close_in_child) {
+            guard(nullptr,
+                  [&] { return (*descriptors = hook(*static_cast<T *>(resource))), true; });
+            descriptors++;
+        }
     }
 
     static void run_on_event(void *user, const millpond_event *event) noexcept {

@@ -27,6 +27,7 @@ pub mod engine;
 pub mod tables;
 
 mod clock;
+mod close_in_child;
 mod error;
 mod event;
 mod options;

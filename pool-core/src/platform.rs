@@ -1,9 +1,10 @@
-//! Everything that differs between operating systems: clocks, forks, threads and signals.
+//! Everything that differs between operating systems: clocks, forks, descriptors, threads and signals.
 
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU16};
 
 pub(crate) use clocks::{coarse_lag, coarse_now, precise_now, wall_now};
-pub(crate) use process::{spawn_detached, watch_forks, with_signals_unblocked};
+pub(crate) use process::{disconnect, file_id, spawn_detached, with_signals_unblocked};
 
 type Body = Box<dyn FnOnce() + Send>;
 
@@ -14,6 +15,34 @@ static FORK_DEPTH: AtomicU16 = AtomicU16::new(0);
 #[inline]
 pub(crate) fn fork_depth() -> u16 {
     FORK_DEPTH.load(Relaxed)
+}
+
+/// Makes `fork_depth` count. If its handler runs twice the depth grows by two, which serves as well.
+pub(crate) fn watch_forks() {
+    extern "C" fn in_child() {
+        FORK_DEPTH.fetch_add(1, Relaxed);
+    }
+    static HANDLER: ForkHandler = ForkHandler::new(in_child);
+    HANDLER.install();
+}
+
+/// A function to run in each forked child. It must be async-signal-safe, and harmless if it runs twice.
+pub(crate) struct ForkHandler {
+    in_child: extern "C" fn(),
+    /// Not a `Once`, which hangs in a child that is forked while it runs.
+    is_installed: AtomicBool,
+}
+
+impl ForkHandler {
+    pub const fn new(in_child: extern "C" fn()) -> Self {
+        Self { in_child, is_installed: AtomicBool::new(false) }
+    }
+
+    pub fn install(&self) {
+        if !self.is_installed.load(Acquire) {
+            self.is_installed.store(process::at_fork(self.in_child), Release);
+        }
+    }
 }
 
 #[cfg(all(target_os = "linux", not(feature = "portable-clock")))]
@@ -82,20 +111,37 @@ mod process {
     use std::ffi::{CStr, c_void};
     use std::mem::{self, MaybeUninit};
     use std::panic::{AssertUnwindSafe, catch_unwind};
-    use std::sync::atomic::{AtomicBool, Ordering};
     use std::{io, ptr};
 
-    /// Makes `fork_depth` count. Not a `Once`, which hangs in a child forked while it runs; if two
-    /// threads race, the depth grows by two, which serves as well.
-    pub(crate) fn watch_forks() {
-        static WATCHING: AtomicBool = AtomicBool::new(false);
-        extern "C" fn in_child() {
-            super::FORK_DEPTH.fetch_add(1, Ordering::Relaxed);
-        }
-        if !WATCHING.load(Ordering::Acquire) {
-            // SAFETY: the handler is async-signal-safe.
-            let status = unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-            WATCHING.store(status == 0, Ordering::Release);
+    /// Returns whether `handler` will run in each forked child.
+    pub(super) fn at_fork(handler: extern "C" fn()) -> bool {
+        // SAFETY: a `ForkHandler`'s function is async-signal-safe.
+        unsafe { libc::pthread_atfork(None, None, Some(handler)) == 0 }
+    }
+
+    /// The device and inode of the file that a descriptor is open on.
+    #[allow(clippy::unnecessary_cast, reason = "the types differ between systems")]
+    pub(crate) fn file_id(descriptor: i32) -> Option<[u64; 2]> {
+        let mut status = MaybeUninit::uninit();
+        // SAFETY: the pointer is valid, and `status` is read only if the call has filled it.
+        let status: libc::stat = unsafe {
+            (libc::fstat(descriptor, status.as_mut_ptr()) == 0).then(|| status.assume_init())?
+        };
+        Some([status.st_dev as u64, status.st_ino as u64])
+    }
+
+    /// Points a descriptor at `/dev/null`, or closes it if that cannot be opened.
+    pub(crate) fn disconnect(descriptor: i32) {
+        // SAFETY: the path is a C string, and the descriptor's owner has asked for this.
+        unsafe {
+            let null = libc::open(c"/dev/null".as_ptr(), libc::O_RDWR);
+            if null < 0 {
+                libc::close(descriptor);
+            } else {
+                libc::dup2(null, descriptor);
+                libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC);
+                libc::close(null);
+            }
         }
     }
 
@@ -163,7 +209,15 @@ mod process {
 
 #[cfg(not(unix))]
 mod process {
-    pub(crate) fn watch_forks() {}
+    pub(super) fn at_fork(_: extern "C" fn()) -> bool {
+        true
+    }
+
+    pub(crate) fn file_id(_: i32) -> Option<[u64; 2]> {
+        None
+    }
+
+    pub(crate) fn disconnect(_: i32) {}
 
     pub(crate) fn with_signals_unblocked<T>(body: impl FnOnce() -> T) -> T {
         body()

@@ -5,7 +5,7 @@ use crate::event::millpond_event_fn;
 use crate::handle::millpond_pool;
 use crate::hooks::{
     CFactory, Callbacks, millpond_action_fn, millpond_check_fn, millpond_create_fn,
-    millpond_is_broken_fn, millpond_keep_on_fn,
+    millpond_descriptors_fn, millpond_is_broken_fn, millpond_keep_on_fn,
 };
 use crate::pointer::{OwnedPointer, UserPointer, millpond_free_fn};
 use crate::status::millpond_status;
@@ -167,6 +167,17 @@ pub extern "C" fn millpond_config_set_abort(
     abort: millpond_action_fn,
 ) -> millpond_status {
     edit(config, |config| config.callbacks.abort = abort)
+}
+
+/// Stores a new resource's file descriptors in `descriptors`, once, after `create`. A forked child then
+/// closes its copies of them before `fork` returns, and sends nothing on them. Without this, a child
+/// keeps its parent's connections open for as long as it lives.
+#[unsafe(no_mangle)]
+pub extern "C" fn millpond_config_set_close_in_child(
+    config: Option<&mut millpond_config>,
+    close_in_child: millpond_descriptors_fn,
+) -> millpond_status {
+    edit(config, |config| config.callbacks.close_in_child = close_in_child)
 }
 
 /// Listens to the pool. Without it, failures and leaks go to stderr, a line each.

@@ -12,7 +12,7 @@ use crate::status::{
 };
 use millpond::engine::Options;
 use millpond::{BoxError, Builder, Call, Error, Factory, Pool, Reset};
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::sync::Arc;
 
 /// Makes one resource, on a thread of the pool's, and stores it in `*resource`. Any value will do,
@@ -53,6 +53,14 @@ pub type millpond_is_broken_fn = Option<
 pub type millpond_keep_on_fn =
     Option<unsafe extern "C-unwind" fn(user: *mut c_void, resource: *mut c_void) -> bool>;
 
+/// How many descriptors `close_in_child` may name for one resource.
+pub const MILLPOND_MOST_DESCRIPTORS: usize = 8;
+
+/// `close_in_child`. `descriptors` has `MILLPOND_MOST_DESCRIPTORS` places, each of which starts as -1.
+pub type millpond_descriptors_fn = Option<
+    unsafe extern "C-unwind" fn(user: *mut c_void, resource: *mut c_void, descriptors: *mut c_int),
+>;
+
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Callbacks {
     pub create: millpond_create_fn,
@@ -63,6 +71,7 @@ pub(crate) struct Callbacks {
     pub is_broken: millpond_is_broken_fn,
     pub keep_on: millpond_keep_on_fn,
     pub abort: millpond_action_fn,
+    pub close_in_child: millpond_descriptors_fn,
     pub on_event: millpond_event_fn,
 }
 
@@ -103,6 +112,14 @@ impl CFactory {
         if callbacks.abort.is_some() {
             builder = builder
                 .abort(move |&it| move |call: &_| run_action(callbacks.abort, user, it, call));
+        }
+        if let Some(hook) = callbacks.close_in_child {
+            builder = builder.close_in_child(move |it| {
+                let (user, mut descriptors) = (user, [-1; MILLPOND_MOST_DESCRIPTORS]);
+                // SAFETY: the header's contract.
+                unsafe { hook(user.0, it.0, descriptors.as_mut_ptr()) };
+                descriptors.into_iter().filter(|&descriptor| descriptor >= 0)
+            });
         }
         builder.build()
     }

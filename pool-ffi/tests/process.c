@@ -3,6 +3,7 @@
 
 #include <malloc.h>
 #include <signal.h>
+#include <sys/socket.h>
 
 /* A child that hangs is ended by its alarm, which fails the test. */
 static pid_t fork_with_alarm(void) {
@@ -93,6 +94,42 @@ static void a_child_touches_nothing_that_it_inherited(void) {
     OK(millpond_release(&lent));
     check_whole(pool, &fake);
     CHECK(fake.made == 2);
+}
+
+static millpond_status take_socket(void *user, millpond_call *call, void **resource) {
+    (void)call;
+    *resource = user;
+    return MILLPOND_OK;
+}
+
+static void name_socket(void *user, void *resource, int *descriptors) {
+    (void)user;
+    descriptors[0] = *(int *)resource;
+}
+
+static void a_daemon_does_not_keep_its_parents_connection_open(void) {
+    char heard;
+    int connection[2], daemon_line[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, connection) == 0);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, daemon_line) == 0);
+    pid_t child = fork_with_alarm();
+    if (child == 0) {
+        close(daemon_line[0]);
+        millpond_config *config = millpond_config_new(take_socket, NULL, &connection[1]);
+        OK(millpond_config_set_close_in_child(config, name_socket));
+        OK(millpond_pool_open(pool_from(config), NULL, NULL));
+        CHECK(daemon(1, 1) == 0);
+        alarm(60);
+        /* It lives until it has echoed a byte. */
+        _exit(read(daemon_line[1], &heard, 1) != 1 || write(daemon_line[1], &heard, 1) != 1);
+    }
+    close(connection[1]);
+    close(daemon_line[1]);
+    check_exits_cleanly(child);
+    CHECK(read(connection[0], &heard, 1) == 0);
+    CHECK(write(daemon_line[0], "?", 1) == 1 && read(daemon_line[0], &heard, 1) == 1);
+    close(connection[0]);
+    close(daemon_line[0]);
 }
 
 static void a_process_that_was_frozen_lends_nothing_stale(void) {
@@ -221,5 +258,6 @@ int main(int argc, char **argv) {
     RUN(the_hosts_signal_never_goes_to_a_thread_of_the_pools);
     RUN(an_open_pool_neither_delays_nor_disturbs_an_exit);
     RUN(a_child_touches_nothing_that_it_inherited);
+    RUN(a_daemon_does_not_keep_its_parents_connection_open);
     RUN(each_child_of_a_busy_parent_has_a_working_pool);
 }

@@ -2,6 +2,7 @@
 #include "check.h"
 
 #include <millpond.hpp>
+#include <sys/stat.h>
 #include <system_error>
 #include <thread>
 
@@ -161,6 +162,34 @@ static void close_from_a_hook_on_the_callers_thread_returns_at_once() {
         });
         CHECK(outstanding > 0 && pool->close().outstanding == 0);
     }
+}
+
+static void a_child_closes_each_descriptor_that_is_named() {
+    struct Pipe {
+        Pipe() { CHECK(pipe(ends) == 0); }
+        Pipe(const Pipe &) = delete;
+        ~Pipe() { close(ends[0]), close(ends[1]); }
+        int ends[2] = {};
+    };
+    const auto is_pipe = [](int descriptor) {
+        struct stat status {};
+        return fstat(descriptor, &status) == 0 && S_ISFIFO(status.st_mode);
+    };
+    Config config([] { return Pipe(); });
+    config.close_in_child([](Pipe &it) { return it.ends[0]; });
+    config.close_in_child([](Pipe &) -> int { throw Refused(1); });
+    config.close_in_child([](Pipe &it) { return it.ends[1]; });
+    Pool pool(config);
+    const auto lease = pool.acquire();
+    const int reader = lease->ends[0], writer = lease->ends[1];
+    const pid_t child = fork();
+    if (child == 0) _exit(is_pipe(reader) || is_pipe(writer));
+    check_exits_cleanly(child);
+    CHECK(is_pipe(reader) && is_pipe(writer));
+    thrown_by<ConfigError>([&] {
+        for (int i = 3; i <= MILLPOND_MOST_DESCRIPTORS; i++)
+            config.close_in_child([](Pipe &) { return -1; });
+    });
 }
 
 static void a_factorys_exception_is_the_cause() {
@@ -436,6 +465,7 @@ int main(int argc, char **argv) {
     RUN(with_discards_after_any_exception);
     RUN(keep_on_keeps_what_it_accepts_with_or_without_a_reset);
     RUN(close_from_a_hook_on_the_callers_thread_returns_at_once);
+    RUN(a_child_closes_each_descriptor_that_is_named);
     RUN(a_factorys_exception_is_the_cause);
     RUN(a_throw_is_that_hooks_failure);
     RUN(a_reset_in_two_steps_is_finished_before_the_next_loan);

@@ -39,6 +39,7 @@ mod sync;
 mod timer;
 
 pub use crate::clock::{Clock, SystemClock, Tick, Timeout};
+pub use crate::close_in_child::CloseInChild;
 pub use crate::error::Fault;
 pub use crate::options::{Dialect, Options, Value};
 pub use crate::per_process::PerProcess;

@@ -2,7 +2,7 @@
 
 use super::factory::{BoxError, Call, Factory, OptionalHooks};
 use super::pool::Pool;
-use crate::engine::{Dialect, Options, Value};
+use crate::engine::{CloseInChild, Dialect, Options, Value};
 use crate::{Error, Event, IdleOrder, Reset};
 use std::time::Duration;
 
@@ -70,6 +70,7 @@ impl<F: Factory> Builder<F> {
             is_broken: None,
             keep_on: Vec::new(),
             abort: None,
+            close_in_child: None,
             on_event: None,
         };
         Self { factory, hooks, options: Ok(options) }
@@ -164,6 +165,18 @@ impl<F: Factory> Builder<F> {
         self.hooks.abort = Some(Box::new(move |resource| {
             let abort = prepare(resource);
             Box::new(move |call| abort(call).map_err(Into::into))
+        }));
+        self
+    }
+
+    /// Names a new resource's file descriptors, once, after `create`. A forked child then closes its
+    /// copies of them as it starts, and sends nothing on them.
+    pub fn close_in_child<D: IntoIterator<Item = i32>>(
+        mut self,
+        descriptors: impl Fn(&F::Resource) -> D + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.close_in_child = Some(Box::new(move |resource| {
+            descriptors(resource).into_iter().filter_map(CloseInChild::new).collect()
         }));
         self
     }

@@ -9,7 +9,9 @@ use super::factory::{Call, Factory, OptionalHooks, Unblock, guarded};
 use super::observer::Observers;
 use super::sleep::{Sleeper, Waiter};
 use super::workers::Workers;
-use crate::engine::{Backlog, Created, Effects, Engine, Fault, Hooks, Job, Options, PerProcess};
+use crate::engine::{
+    Backlog, CloseInChild, Created, Effects, Engine, Fault, Hooks, Job, Options, PerProcess,
+};
 use crate::{Error, Event, Hook};
 use std::cell::UnsafeCell;
 use std::convert::Infallible;
@@ -22,6 +24,7 @@ pub(super) struct Pooled<F: Factory> {
     pub resource: UnsafeCell<F::Resource>,
     pub driver: Arc<Driver<F>>,
     abort: Option<Unblock>,
+    descriptors: Box<[CloseInChild]>,
 }
 
 impl<F: Factory> Pooled<F> {
@@ -173,7 +176,8 @@ impl<F: Factory> Driver<F> {
                 // SAFETY: `destroy` is the last job for its handle, and nothing runs beside it.
                 let pooled = unsafe { Box::from_raw(pooled) };
                 guarded(|| {
-                    let Pooled { resource, .. } = *pooled;
+                    // A child that is forked while `destroy` runs must still close its copies.
+                    let Pooled { resource, descriptors: _until_destroyed, .. } = *pooled;
                     self.factory.destroy(resource.into_inner(), &call)
                 })
             }
@@ -183,10 +187,15 @@ impl<F: Factory> Driver<F> {
 
     fn create(self: &Arc<Self>, call: &Call) -> Result<Created, Fault> {
         let resource = guarded(|| self.factory.create(call))?;
-        let prepare = self.hooks.abort.as_ref();
-        match guarded(|| Ok::<_, Infallible>(prepare.map(|prepare| prepare(&resource)))) {
-            Ok(abort) => {
-                let pooled = Pooled { resource: resource.into(), driver: self.clone(), abort };
+        let prepare = || {
+            let descriptors = self.hooks.close_in_child.as_ref().map(|hook| hook(&resource));
+            let abort = self.hooks.abort.as_ref().map(|hook| hook(&resource));
+            Ok::<_, Infallible>((abort, descriptors.unwrap_or_default().into()))
+        };
+        match guarded(prepare) {
+            Ok((abort, descriptors)) => {
+                let pooled =
+                    Pooled { resource: resource.into(), driver: self.clone(), abort, descriptors };
                 let handle = Box::into_raw(Box::new(pooled)).expose_provenance();
                 Ok(Created { handle, resets: self.hooks.reset.is_some() })
             }

@@ -1,6 +1,6 @@
 //! The user's side of a threaded pool: how resources are made, checked and closed.
 
-use crate::engine::{Clock, Ending, Fault, Reset, SystemClock, Tick, Verdict};
+use crate::engine::{Clock, CloseInChild, Ending, Fault, Reset, SystemClock, Tick, Verdict};
 use crate::event::Event;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -79,6 +79,7 @@ pub(super) struct OptionalHooks<R> {
     /// Each says no to an error that is not of its type.
     pub keep_on: Vec<KeepOn<R>>,
     pub abort: Option<Inspect<R, Unblock>>,
+    pub close_in_child: Option<Inspect<R, Vec<CloseInChild>>>,
     pub on_event: Option<Listener>,
 }
 
@@ -102,7 +103,7 @@ impl<R> OptionalHooks<R> {
     }
 
     /// Runs the hooks that a returning resource must pass.
-    #[inline]
+    #[inline(always)]
     pub fn clean(&self, resource: &mut R, call: Call) -> Verdict {
         if let Err(fault) = self.inspect(resource) {
             return Verdict::Broken(fault);

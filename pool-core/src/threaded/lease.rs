@@ -120,6 +120,7 @@ impl<F: Factory> Lease<F> {
 
 /// # Safety
 /// As for [`Lease::end_raw`].
+#[inline(never)]
 unsafe fn end<F: Factory>(loan: Loan, choose: impl FnOnce(&Returning) -> Ending) -> bool {
     let held = loan.held(&SystemClock);
     let Some(returning) = loan.seize(&SystemClock) else { return false };

@@ -3,6 +3,9 @@
 use crate::probes::{Pids, eventually, in_child, touch};
 use millpond::{Call, Ending, ErrorKind, Global, Observer, Pool};
 use std::convert::Infallible;
+use std::io::{Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -25,6 +28,32 @@ pub fn a_child_leaves_alone_what_it_inherited() {
     assert_eq!((pool.stats().idle, *lent.unwrap()), (1, process::id()));
     pool.close();
     in_child(|| assert_eq!(pool.acquire().unwrap_err().kind(), ErrorKind::PoolClosed));
+}
+
+pub fn a_child_closes_its_copies_and_no_other_file() {
+    let link = |descriptor| std::fs::read_link(format!("/proc/self/fd/{descriptor}")).unwrap();
+    let pool = Pool::builder(|_: &Call| UnixStream::pair())
+        .close_in_child(|(near, far)| [near.as_raw_fd(), far.as_raw_fd()])
+        .build()
+        .unwrap();
+    let [mut lent, idle, mut reconnected] = [(); 3].map(|()| pool.acquire().unwrap());
+    let inherited = [&lent.0, &lent.1, &idle.0, &idle.1].map(AsRawFd::as_raw_fd);
+    drop(idle);
+    let (number, other) = (reconnected.0.as_raw_fd(), UnixStream::pair().unwrap());
+    // SAFETY: both descriptors are open, and are this test's.
+    assert_eq!(unsafe { libc::dup2(other.0.as_raw_fd(), number) }, number);
+    let other_file = link(reconnected.resource().unwrap().0.as_raw_fd());
+
+    in_child(|| {
+        assert!(inherited.iter().all(|&descriptor| link(descriptor).ends_with("null")));
+        assert_eq!(link(number), other_file);
+        let own = pool.acquire().unwrap().0.as_raw_fd();
+        in_child(|| assert!(link(own).ends_with("null")));
+        assert!(!link(own).ends_with("null"));
+    });
+    let mut heard = [0; 8];
+    lent.0.write_all(b"only").unwrap();
+    assert_eq!(lent.1.read(&mut heard).unwrap(), 4);
 }
 
 pub fn a_child_keeps_the_observers() {

@@ -24,6 +24,7 @@ fn main() {
         footprint::pool_threads_leave_signals_to_the_host,
         footprint::pools_come_and_go_without_a_trace,
         forks::a_child_leaves_alone_what_it_inherited,
+        forks::a_child_closes_its_copies_and_no_other_file,
         forks::a_child_keeps_the_observers,
         forks::children_forked_from_a_busy_parent_all_work,
         forks::an_open_pool_does_not_delay_the_exit,

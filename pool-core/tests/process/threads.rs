@@ -101,7 +101,10 @@ pub fn a_slow_listener_holds_up_one_thread() {
 pub fn hung_hooks_starve_no_other_pool() {
     static HUNG: AtomicUsize = AtomicUsize::new(0);
     let gate = GATE.write().unwrap();
-    let hang = |_: &Call| Ok::<_, Infallible>(drop((HUNG.fetch_add(1, SeqCst), GATE.read())));
+    let hang = |_: &Call| {
+        drop((HUNG.fetch_add(1, SeqCst), GATE.read()));
+        Ok::<_, Infallible>(())
+    };
     let build = |size| Pool::builder(hang).min_size(size).max_size(size).max_creating(size).build();
     let hung = Vec::from_iter([1; 100].into_iter().chain([100]).map(|it| build(it).unwrap()));
     hung.iter().for_each(|pool| drop(pool.try_acquire()));

@@ -148,12 +148,18 @@ fn close_from_a_hook_on_the_callers_thread_does_not_wait_for_itself() {
         let progress = (hook != "on_event").then_some(progress);
         let pool = Pool::builder(counting())
             .max_size(if hook == "on_event" { 2 } else { 1 })
-            .is_broken(move |_| Some(is_broken()).is_none())
+            .is_broken(move |_| {
+                is_broken();
+                false
+            })
             .reset_in_two_steps(
                 move |_, _| progress.ok_or(Boom).inspect(|_| reset()),
                 move |_, _| Ok(Reset::Done).inspect(|_| finish()),
             )
-            .keep_on(move |_: &BoxError, _| Some(keep_on()).is_some())
+            .keep_on(move |_: &BoxError, _| {
+                keep_on();
+                true
+            })
             .on_event(move |event| _ = (event.kind.name() == "hook_failure").then(&on_event))
             .build()
             .unwrap();

@@ -27,6 +27,7 @@ interface Caller {
 // The waiting calls, by the number of their conversation.
 const resolvers: (((result: unknown) => void) | undefined)[] = [];
 const callers: (Caller | undefined)[] = [];
+let callerCount = 0;
 
 /** Returns the result, or a promise of it if the call must wait. `holder` says who is borrowing. */
 export function beginCall<T, Result>(
@@ -137,6 +138,7 @@ function keepCaller<T>(driver: Driver<T>, signal: Signal): void {
   const context = driver.hasLoanHooks ? new AsyncResource('millpond.wait') : undefined;
   const caller = { signal, context, onAbort: () => abort(driver, id, signal!) };
   callers[id] = caller;
+  callerCount++;
   if (signal) watch(signal, caller.onAbort);
 }
 
@@ -150,8 +152,10 @@ function takeResolver<T>(driver: Driver<T>, id: number): (result: unknown) => vo
 
 function takeCaller(id: number): Caller | undefined {
   const caller = callers[id];
+  if (caller === undefined) return undefined;
   callers[id] = undefined;
-  if (caller?.signal) unwatch(caller.signal, caller.onAbort);
+  callerCount--;
+  if (caller.signal) unwatch(caller.signal, caller.onAbort);
   return caller;
 }
 
@@ -159,7 +163,7 @@ function takeCaller(id: number): Caller | undefined {
 export function wake<T>(driver: Driver<T>): void {
   const id = registers[Register.Conversation];
   const resolve = takeResolver(driver, id);
-  const isPlainLoan = registers[Register.Next] === Next.Lend && callers[id] === undefined;
+  const isPlainLoan = registers[Register.Next] === Next.Lend && callerCount === 0;
   resolve(isPlainLoan ? new PoolLease(driver, registers[Register.Slot]) : resume(driver, id));
 }
 

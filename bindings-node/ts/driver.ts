@@ -72,8 +72,8 @@ export class Driver<T> {
     this.#hasEffects = registers[Register.HasEffects] !== 0;
   }
 
-  /** Performs an operation that needs no answer, and carries out its effects. */
-  tell(operation: Operation, slot = 0): void {
+  /** Performs an operation and carries out its effects. Returns the one that came with the answer. */
+  tell(operation: Operation, slot = 0): Effect {
     registers[Register.Slot] = slot;
     this.perform(operation);
     // The few effects that many a loan needs come with the answer.
@@ -81,6 +81,7 @@ export class Driver<T> {
     if (effect === Effect.Wake) this.#wake(this);
     else if (effect !== Effect.None) this.#carryOutOne();
     this.carryOut();
+    return effect;
   }
 
   /** Has the engine time each wait and loan from now on. */

@@ -1,6 +1,6 @@
 /** A loan, and how it ends. */
 import { inspect } from 'node:util';
-import { Float, Operation, Register } from './addon';
+import { Effect, Float, Operation, Register } from './addon';
 import type { Driver } from './driver';
 import { isInterruption, toError } from './errors';
 import * as native from './native';
@@ -82,8 +82,8 @@ export class PoolLease<T> implements Lease<T> {
     lease.#driver = undefined;
     const slot = lease.#slot;
     const isRevoked = !driver.hasLoanHooks || endLoan(driver, slot);
-    driver.tell(isRevoked ? how : Operation.Discard, slot);
-    return driver.callbacks.reset && driver.resources[slot]?.pendingReset();
+    const effect = driver.tell(isRevoked ? how : Operation.Discard, slot);
+    return effect === Effect.Inspect ? driver.resources[slot]?.pendingReset() : undefined;
   }
 
   /** Ends a loan whose holder will wait for the `reset`, and so needs the process to stay alive. */

@@ -60,7 +60,7 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
   acquire(options?: Types.AcquireOptions): Promise<Types.Lease<T>> {
     try {
       const lease = this.#borrow(options, currentHolder());
-      if (lease instanceof PoolLease) return Promise.resolve(lease);
+      if (!(lease instanceof Promise)) return Promise.resolve(lease);
       return options?.signal ? unlessAborted(lease, options.signal) : lease;
     } catch (error) {
       return Promise.reject(error);

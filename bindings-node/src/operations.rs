@@ -51,7 +51,8 @@ fn dispatch(shared: &mut Shared, pool: &mut Pool, operation: Operation) -> Effec
             let held = pool.engine.held(pool.loan(slot));
             *shared.registers.float(Float::DurationMs) = held.map_or(-1.0, millis);
         }
-        ReleaseAfterError => return release(shared, pool, Ending::Error),
+        ReleaseKept => return release(shared, pool, Ending::Kept),
+        ReleaseDirty => return release(shared, pool, Ending::Dirty),
         ReleaseInterrupted => return release(shared, pool, Ending::Interrupted),
         Discard => return release(shared, pool, Ending::Discard),
         GiveBackUnused => pool.engine.give_back(pool.loan(slot), &mut pool.effects),

@@ -60,7 +60,8 @@ pub enum Operation {
     // These are for the loan of a slot.
     TimeLoan,
     Release,
-    ReleaseAfterError,
+    ReleaseKept,
+    ReleaseDirty,
     ReleaseInterrupted,
     Discard,
     GiveBackUnused,

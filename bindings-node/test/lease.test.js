@@ -124,23 +124,18 @@ test('use gives the result, and allows the body to throw at once', async (t) => 
 });
 
 const unreadable = new Proxy({}, { get: () => assert.fail('unreadable') });
-const circular = new Error('circular');
-circular.cause = circular;
-for (const [title, thrown, isKept] of [
-  ['an AbortError', new DOMException('stop', 'AbortError'), false],
-  ['a TimeoutError', new DOMException('late', 'TimeoutError'), false],
-  ['ETIMEDOUT', Object.assign(new Error('read'), { code: 'ETIMEDOUT' }), false],
-  ["pg's timeout", new Error('Query read timeout'), false],
-  ['a wrapped timeout', new Error('x', { cause: { name: 'KnexTimeoutError' } }), false],
-  ['a timeout among others', new AggregateError([1, { code: 'UND_ERR_BODY_TIMEOUT' }]), false],
-  ['an error that cannot be read', unreadable, false],
-  ['an error that is its own cause', circular, true],
-  ['undefined', undefined, true],
+for (const [title, thrown] of [
+  ['a plain error', new Error('failed')],
+  ['an AbortError', new DOMException('stop', 'AbortError')],
+  ['a TimeoutError', new DOMException('late', 'TimeoutError')],
+  ['an error that cannot be read', unreadable],
+  ['undefined', undefined],
 ]) {
-  test(`a body that throws ${title} has its resource ${isKept ? 'reset' : 'discarded'}`, async (t) => {
-    const { pool } = poolFor(t, { reset() {} });
+  test(`a body that throws ${title} has its resource discarded as dirty`, async (t) => {
+    const { pool, events } = poolFor(t, { reset() {} });
     const [{ reason }] = await Promise.allSettled([pool.use(() => Promise.reject(thrown))]);
     assert.ok(reason === thrown);
-    assert.equal(await pool.use(({ id }) => id), isKept ? 1 : 2);
+    assert.equal(await pool.use(({ id }) => id), 2);
+    assert.equal(events.find(({ kind }) => kind === 'destroy').reason, 'dirty');
   });
 }

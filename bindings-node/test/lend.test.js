@@ -88,18 +88,27 @@ for (const reset of [() => {}, undefined]) {
     const validate = ({ id }) => void validated.push(id);
     const keepOn = (error, resource) => error.name === 'TimeoutError' && resource.id === 1;
     const { pool, destroyed } = poolFor(t, { maxSize: 1, lend, reset, validate, keepOn });
-    const controller = new AbortController();
     function timeOut() {
       validated.length = 0;
-      controller.abort();
       throw new DOMException('too slow', 'TimeoutError');
     }
-    await assert.rejects(pool.use(timeOut, { signal: controller.signal }), /too slow/);
+    await assert.rejects(pool.use(timeOut), /too slow/);
     assert.deepEqual(await pool.use(() => [validated, destroyed]), [[1], []]);
     await assert.rejects(pool.use(fail), failure);
     await until(() => destroyed.includes(1));
   });
 }
+
+test('an aborted scope discards, and keepOn is not asked', async (t) => {
+  const keepOn = t.mock.fn(() => true);
+  const { pool, events } = poolFor(t, { reset() {}, keepOn });
+  const controller = new AbortController();
+  const abortAndFail = () => (controller.abort(), fail());
+  await assert.rejects(pool.use(abortAndFail, { signal: controller.signal }), failure);
+  assert.equal(await pool.use(({ id }) => id), 2);
+  assert.equal(events.find(({ kind }) => kind === 'destroy').reason, 'interrupted');
+  assert.equal(keepOn.mock.callCount(), 0);
+});
 
 test("a keepOn that fails discards, and the body's error still reaches the caller", async (t) => {
   for (const keepOn of [() => assert.fail('no answer'), () => Promise.resolve(true)]) {

@@ -94,16 +94,21 @@ function stage() {
     discard: (name) => end(name, 'discard'),
     start_release: (name) => void end(name, 'release'),
     async scope(ending, ...pairs) {
+      const controller = new AbortController();
       const interrupted = new DOMException('stop', 'AbortError');
       const thrown = { clean: null, error: new Error('failed'), interrupted }[ending];
       const body = async (resource) => {
         factory.hold(resource);
         factory.letGo(resource);
         checkResource(resource, pairs);
+        if (thrown === interrupted) controller.abort(thrown);
         if (thrown) throw thrown;
         return null;
       };
-      assert.equal(await pool.use(body).catch((error) => error), thrown);
+      assert.equal(
+        await pool.use(body, { signal: controller.signal }).catch((error) => error),
+        thrown,
+      );
     },
     async open(kind, ...pairs) {
       if (kind === 'ok') await pool.open();

@@ -48,8 +48,7 @@ export class Driver<T> {
     // The settings are checked first, so that a misspelt `destroy` is not reported as missing.
     const pool = addon.createPool(readSettings(options, ignored), {
       validate: Boolean(options.validate),
-      // The engine keeps a resource after an error only by way of a reset, which may do nothing.
-      reset: Boolean(options.reset ?? options.keepOn),
+      reset: Boolean(options.reset),
       isBroken: Boolean(options.isBroken),
     });
     if ('kind' in pool) throw toError(pool);

@@ -94,24 +94,3 @@ export function describe(thrown: unknown): string {
     return 'an error that cannot be read';
   }
 }
-
-const INTERRUPTION = /abort|cancel|timed?_?out/i;
-/** Some drivers, pg among them, time out with a plain Error. */
-const TIMEOUT_MESSAGE = /\btime(d ?)?out\b/i;
-const LONGEST_CHAIN = 16;
-
-/** Whether an error, or one behind it, says that work was given up with a reply still to come. */
-export function isInterruption(thrown: unknown): boolean {
-  try {
-    const chain = [thrown];
-    for (const error of chain) {
-      const { name, code, message, cause, errors } = Object(error) as Record<string, unknown>;
-      if (INTERRUPTION.test(`${name} ${code}`) || TIMEOUT_MESSAGE.test(`${message}`)) return true;
-      const behind = [cause, ...(Array.isArray(errors) ? errors : [])].filter(Boolean);
-      chain.push(...behind.slice(0, LONGEST_CHAIN - chain.length));
-    }
-    return false;
-  } catch {
-    return true;
-  }
-}

@@ -2,7 +2,7 @@
 import { inspect } from 'node:util';
 import { Effect, Float, Operation, Register } from './addon';
 import type { Driver } from './driver';
-import { isInterruption, toError } from './errors';
+import { toError } from './errors';
 import * as native from './native';
 import { createProxy } from './proxy';
 import type { Lease, ResourceProxy } from './types';
@@ -97,12 +97,9 @@ export class PoolLease<T> implements Lease<T> {
   }
 
   /** How a loan must end when the body of `use` has thrown. */
-  static endingAfter<T>(lease: PoolLease<T>, error: unknown, isAborted: boolean): Operation {
-    const { callbacks, resources } = lease.#driver!;
-    const isKept = callbacks.keepOn
-      ? resources[lease.#slot]!.isKeptOn(error)
-      : !isAborted && !isInterruption(error);
-    return isKept ? Operation.ReleaseAfterError : Operation.ReleaseInterrupted;
+  static endingAfter<T>(lease: PoolLease<T>, error: unknown): Operation {
+    const isKept = lease.#driver!.resources[lease.#slot]!.isKeptOn(error);
+    return isKept ? Operation.ReleaseKept : Operation.ReleaseDirty;
   }
 
   /** Returns a new lease, unless its signal was aborted while it was on its way to the borrower. */

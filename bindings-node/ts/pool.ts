@@ -81,7 +81,7 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
     try {
       return await callAs(holder, body, lease.resource);
     } catch (error) {
-      ending = PoolLease.endingAfter(lease, error, signal?.aborted === true);
+      if (!signal?.aborted) ending = PoolLease.endingAfter(lease, error);
       throw error;
     } finally {
       ending ??= signal?.aborted ? Operation.ReleaseInterrupted : Operation.Release;

@@ -168,7 +168,7 @@ export class Resource<T> {
     }
   }
 
-  /** Asks `keepOn`. If that fails, the resource is not kept. */
+  /** Asks `keepOn`. If there is none, or it fails, the resource is not kept. */
   isKeptOn(error: unknown): boolean {
     try {
       const answer = this.#owner.callbacks.keepOn?.(error, this.#value);

@@ -32,7 +32,10 @@ export interface Hooks<T> {
   lend?: ((resource: T) => T) | null | undefined;
   /** Called as a loan that went through `lend` ends, before any other hook. Synchronous. */
   revoke?: ((resource: T) => unknown) | null | undefined;
-  /** Whether the resource is reset and kept after the body of `use` has thrown `error`. Synchronous. */
+  /**
+   * Whether the resource is reset and kept after the body of `use` has thrown `error`. Without this hook
+   * any error discards it, and so does an aborted signal in any case. Synchronous.
+   */
   keepOn?: ((error: unknown, resource: T) => boolean) | null | undefined;
 }
 

@@ -49,7 +49,9 @@ class ScriptedFactory {
       is_broken: () => this.#next('is_broken') === 'refuse',
     };
     const given = Object.keys(this.#scripts).map((hook) => [camel(hook), all[hook]]);
-    return { ...Object.fromEntries(given), onEvent: (event) => this.#note(event) };
+    // The error of `scope error` is one that a reset mends.
+    const keepOn = this.#scripts.reset && (() => true);
+    return { ...Object.fromEntries(given), keepOn, onEvent: (event) => this.#note(event) };
   }
 
   #note({ kind, reason, hook }) {

@@ -136,6 +136,38 @@ def test_sqlite_session_goes_back_to_connects(connect):
         assert rows(pool, "select count(*) from mine") == [0]
 
 
+@pytest.mark.parametrize(
+    "run",
+    [
+        lambda connection, sql: connection.execute(sql),
+        lambda connection, sql: connection.cursor().execute(f"/* select */ {sql}"),
+        lambda connection, sql: connection.executescript(f"select 1; {sql}"),
+        lambda connection, sql: dbapi.unwrap(connection).execute(sql),
+    ],
+)
+def test_sqlite_pragmas_that_change_results_are_put_back(connect, run):
+    questions = ["select 'a' like 'A'", "pragma journal_mode", "pragma reverse_unordered_selects"]
+    changes = ["case_sensitive_like = 1", "journal_mode = off", "reverse_unordered_selects = 1"]
+    with dbapi.pool(connect) as pool:
+        before = [rows(pool, it) for it in questions]
+        with pool.borrow() as connection:
+            for change in (*changes, "locking_mode = exclusive"):
+                run(connection, f"pragma {change}")
+            connection.execute("insert into notes values ('locks the file')")
+            connection.commit()
+        with closing(connect(timeout=0)) as other:
+            assert other.execute("select count(*) from notes").fetchall() == [(1,)]
+        assert [rows(pool, it) for it in questions] == before
+        assert pool.stats().created == 1
+
+
+def test_sqlite_file_stays_in_the_wal_mode_that_a_borrower_chose(connect):
+    with dbapi.pool(connect) as pool:
+        rows(pool, "pragma journal_mode = wal")
+        assert rows(pool, "pragma journal_mode") == [("wal",)]
+        assert pool.stats().created == 1
+
+
 def test_closed_sqlite_connection_is_replaced(connect):
     with dbapi.pool(connect, validate_after=0) as pool:
         with pool.borrow() as connection:

@@ -141,6 +141,9 @@ class Driver:
             return None
         return number if isinstance(number, int) and number >= 0 else None
 
+    def note_call(self, name: str, args: tuple[Any, ...]) -> None:
+        """A handle is passing on a call, or giving away the connection itself."""
+
     def note_error(self, error: BaseException) -> None:
         """A borrower's call raised `error`."""
 

@@ -78,6 +78,7 @@ def unwrap(handle: T) -> T:
     if not isinstance(handle, Handle):
         return handle
     with handle._millpond_loan:
+        handle._millpond_loan.driver.note_call("unwrap", ())
         return handle._millpond_target  # type: ignore[no-any-return]
 
 
@@ -112,6 +113,7 @@ def _forwarding(name: str, is_async: bool) -> Any:
     def call(handle: Handle, /, *args: Any, **kwargs: Any) -> Any:
         loan, target = handle._millpond_loan, handle._millpond_target
         loan.is_spoiled |= name in loan.driver.lasting_methods
+        loan.driver.note_call(name, args)
         result = getattr(target, name)(*map(unwrap, args), **kwargs)
         if result is target:
             return handle

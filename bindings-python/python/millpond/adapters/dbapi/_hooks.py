@@ -42,6 +42,7 @@ def pool_arguments(connect: Any, options: dict[str, Any], is_async: bool) -> dic
         return answer
 
     async def own_reset(it: Pooled) -> Any:
+        it.driver.note_call("reset", ())
         # After a rollback, so that it cannot commit half of a borrower's work.
         await resolved(it.driver.roll_back())
         return await resolved(reset(it.driver.given)) is not False and await resolved(it.reset())

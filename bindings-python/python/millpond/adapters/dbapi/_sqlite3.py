@@ -1,5 +1,6 @@
 """sqlite3. It has no reset of its own, so a wipe undoes each change that it finds."""
 
+import re
 import sqlite3
 import threading
 from typing import Any
@@ -10,14 +11,19 @@ from ._driver import Driver
 
 # Those that last as long as the connection, and change what a statement does or how safely.
 _PRAGMAS = (
-    "query_only",
-    "foreign_keys",
-    "recursive_triggers",
-    "ignore_check_constraints",
-    "read_uncommitted",
-    "busy_timeout",
-    "synchronous",
+    *("query_only", "foreign_keys", "recursive_triggers", "ignore_check_constraints"),
+    *("read_uncommitted", "busy_timeout", "synchronous", "journal_mode", "locking_mode"),
+    *("count_changes", "full_column_names", "short_column_names", "reverse_unordered_selects"),
+    *("legacy_alter_table", "trusted_schema", "writable_schema", "secure_delete"),
 )
+_READINGS = {it: f"PRAGMA {it}" for it in _PRAGMAS}
+_READINGS["case_sensitive_like"] = "SELECT 'a' NOT LIKE 'A'"  # That pragma can only be set.
+# These change no session, since no trigger or view can run a pragma, attach or make a table.
+_PLAIN = re.compile(r"\s*(select|insert|update|delete|replace|with|begin|commit|rollback)\b", re.I)
+_HARMLESS = {
+    *("cursor", "commit", "rollback", "close", "fetchone", "fetchmany", "fetchall"),
+    *("__enter__", "__exit__", "__iter__", "__next__"),
+}
 #: What these install cannot be read back, and so not put back.
 _INSTALLERS = {
     *("create_function", "create_aggregate", "create_window_function", "create_collation"),
@@ -49,6 +55,8 @@ def _works_on_other_threads(connection: Any) -> bool:
 class Sqlite(Driver):
     connection_type, own_method = sqlite3.Connection, "interrupt"
     attributes = ("autocommit", "isolation_level", "row_factory", "text_factory")
+    #: `None` if no handle has told of a call since the last wipe, as under SQLAlchemy.
+    was_loan_plain: bool | None = None
 
     @classmethod
     def is_in_step(cls, connection: Any, error: BaseException) -> bool:
@@ -74,11 +82,16 @@ class Sqlite(Driver):
             self.lasting_methods = _INSTALLERS
         await super().open()
 
-    def read_state(self) -> tuple[list[Any], list[Any], dict[str, str]]:
+    def note_call(self, name: str, args: tuple[Any, ...]) -> None:
+        is_statement = name in ("execute", "executemany") and args and isinstance(args[0], str)
+        is_plain = bool(_PLAIN.match(args[0])) if is_statement else name in _HARMLESS
+        self.was_loan_plain = is_plain and self.was_loan_plain is not False
+
+    def read_state(self) -> tuple[dict[str, Any], list[Any], dict[str, str]]:
         """The pragmas, the temporary objects, and each database's file."""
         text_factory, self.connection.text_factory = self.connection.text_factory, str
         run = sqlite3.Cursor(self.connection).execute
-        pragmas = [run(f"PRAGMA {name}").fetchall()[0][0] for name in _PRAGMAS]
+        pragmas = {name: row[0] for name, sql in _READINGS.items() for row in run(sql).fetchall()}
         state = (
             pragmas,
             run(_TEMPORARIES).fetchall(),
@@ -103,7 +116,14 @@ class Sqlite(Driver):
             self.roll_back()
 
     def wipe(self) -> None:
-        if (state := self.read_state()) == self.state:
+        was_loan_plain, self.was_loan_plain = self.was_loan_plain, None
+        if was_loan_plain and self.settings.setup is None:
+            return
+        state, pragmas = self.read_state(), self.state[0]
+        # WAL is a property of the file, which any connection may change for all.
+        if "wal" in (state[0]["journal_mode"], pragmas["journal_mode"]):
+            pragmas["journal_mode"] = state[0]["journal_mode"]
+        if state == self.state:
             return
         connection = self.connection
         if hasattr(connection, "autocommit"):
@@ -114,8 +134,12 @@ class Sqlite(Driver):
             connection.execute(f"DROP {kind} IF EXISTS temp.{_quoted(name)}")
         for name in set(state[2]) - set(self.state[2]):
             connection.execute(f"DETACH {_quoted(name)}")
-        for name, value in zip(_PRAGMAS, self.state[0], strict=True):
-            connection.execute(f"PRAGMA {name} = {value:d}")
+        for name, value in pragmas.items() - (state[0] | {"query_only": 0}).items():
+            connection.execute(f"PRAGMA {name} = {value}").fetchall()
+        if state[0]["locking_mode"] != pragmas["locking_mode"]:
+            connection.execute(
+                "PRAGMA schema_version"
+            ).fetchall()  # The next read lets the lock go.
         if self.read_state() != self.state:
             raise ConfigError("a borrower dropped or detached what connect had set up")
         self.restore_client()

@@ -252,7 +252,7 @@ impl Inventory {
         self.start_validation_job(id, false, step);
         self.expected.add_validation(id, step.now());
         // A stall must be seen before it can make this validation look slow.
-        self.stalls.check_by(step.now() + Span(SLOW_VALIDATION.0 / 2), step);
+        self.stalls.check_within(Span(SLOW_VALIDATION.0 / 2), step);
     }
 
     /// Whether a validation that callers expect a resource from has run so long that it may have hung.

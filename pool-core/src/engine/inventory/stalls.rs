@@ -39,12 +39,13 @@ impl Stalls {
     #[inline]
     pub fn watch<W>(&mut self, step: &mut Step<'_, W>) {
         if self.next_check == Tick::NEVER {
-            self.check_by(step.earliest() + self.interval, step);
+            self.check_within(self.interval, step);
         }
     }
 
-    pub fn check_by<W>(&mut self, deadline: Tick, step: &mut Step<'_, W>) {
-        self.next_check = self.next_check.min(deadline);
+    #[inline(never)]
+    pub fn check_within<W>(&mut self, span: Span, step: &mut Step<'_, W>) {
+        self.next_check = self.next_check.min(step.earliest() + span.min(self.interval));
         step.timer.tick_by(self.next_check);
     }
 

@@ -256,7 +256,6 @@ impl Inventory {
     }
 
     /// Whether a validation that callers expect a resource from has run so long that it may have hung.
-    #[inline]
     pub fn are_validations_slow<W>(&self, step: &mut Step<'_, W>) -> bool {
         self.expected.oldest_validation().is_some_and(|(began, slow_at)| {
             let stalled = self.stalls.since(began, step.now());

@@ -174,20 +174,23 @@ impl<W: Clone> Ledger<W> {
     #[inline]
     pub(super) fn start_jobs_for(&mut self, callers: usize, step: &mut Step<'_, W>) {
         self.idle.start_validations(callers, &mut self.inventory, step);
-        let are_validations_slow = self.inventory.expected.validations() > 0
-            && callers > 0
-            && self.inventory.are_validations_slow(step);
-        let demand = Demand { callers, is_opening: self.queue.has_open(), are_validations_slow };
-        self.supply.start_creates(demand, &mut self.inventory, step);
-        if are_validations_slow {
-            self.make_room_for(demand, step);
+        if self.inventory.expected.validations() > 0 && callers > 0 {
+            return self.start_creates_beside_validations(callers, step);
         }
+        let demand =
+            Demand { callers, is_opening: self.queue.has_open(), are_validations_slow: false };
+        self.supply.start_creates(demand, &mut self.inventory, step);
     }
 
-    /// In a full pool, idle resources whose validation would probably hang too give way to new ones.
+    /// This is apart so that a hand-over pays nothing for it.
     #[cold]
-    fn make_room_for(&mut self, demand: Demand, step: &mut Step<'_, W>) {
-        if !self.inventory.has_room() && !self.supply.breaker().is_failing() {
+    fn start_creates_beside_validations(&mut self, callers: usize, step: &mut Step<'_, W>) {
+        let are_validations_slow = self.inventory.are_validations_slow(step);
+        let demand = Demand { callers, is_opening: self.queue.has_open(), are_validations_slow };
+        self.supply.start_creates(demand, &mut self.inventory, step);
+        // In a full pool, idle resources whose validation would probably hang too give way to new ones.
+        if are_validations_slow && !self.inventory.has_room() && !self.supply.breaker().is_failing()
+        {
             while demand.unmet(&self.inventory) > self.inventory.resources.retiring()
                 && self.idle.retire_least_trusted(&mut self.inventory, step)
             {}

@@ -109,6 +109,12 @@ impl PostgresSession {
     }
 }
 
+/// Whether a login that failed with this SQLSTATE is not worth retrying.
+#[napi(catch_unwind)]
+pub fn is_permanent_refusal(code: String) -> bool {
+    millpond_sql::is_permanent_refusal(&code)
+}
+
 /// The command tags after which a session has no prepared statements.
 #[napi(catch_unwind)]
 pub fn tags_that_drop_statements() -> Vec<&'static str> {

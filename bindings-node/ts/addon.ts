@@ -114,6 +114,9 @@ export interface HooksGiven {
 
 export declare function isClosed(pool: number): boolean;
 
+/** Whether a login that failed with this SQLSTATE is not worth retrying. */
+export declare function isPermanentRefusal(code: string): boolean;
+
 export interface NewPool {
   id: number;
   name: string;

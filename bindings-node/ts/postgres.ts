@@ -1,6 +1,6 @@
 /** What an adapter says to PostgreSQL, and what the answers mean. It does no I/O. */
 import type { PostgresSession as NativeSession, StepRow } from './addon';
-import { ConfigError } from './errors';
+import { ConfigError, PermanentError } from './errors';
 import { addon } from './native';
 import { readFlag, refuse } from './options';
 
@@ -98,6 +98,11 @@ export class PostgresSessions {
     }
     this.#setup = typeof given === 'function' || given || false;
     this.#resets = readFlag('resetSession', resetSession) ?? true;
+  }
+
+  /** The error to throw when a login has failed with this SQLSTATE: `cause`, or a `PermanentError`. */
+  explainLogin(code: string, cause: unknown): unknown {
+    return addon.isPermanentRefusal(code) ? new PermanentError(cause) : cause;
   }
 
   /** The session of a connection that has just logged in, from its BackendKeyData and ParameterStatus. */

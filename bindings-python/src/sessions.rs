@@ -65,6 +65,11 @@ impl Session {
         Ok(Self(Exclusive::new(Box::new(MySql::new(config, siblings)))))
     }
 
+    #[staticmethod]
+    fn is_permanent_refusal(code: &str) -> bool {
+        sql::is_permanent_refusal(code)
+    }
+
     /// The settings whose values `postgres` should be given.
     #[staticmethod]
     fn announced() -> [&'static str; 8] {

@@ -198,7 +198,12 @@ static const char *reported_setting(void *pg, const char *name) {
 
 static millpond_status open_session(const struct shared *shared, millpond_call *call,
                                     struct connection *it) {
-    if (PQstatus(it->pg) != CONNECTION_OK) return millpond_call_fail(call, PQerrorMessage(it->pg));
+    if (PQstatus(it->pg) != CONNECTION_OK) {
+        /* libpq gives no SQLSTATE for a login, and shows only that it got as far as a password. */
+        return PQconnectionNeedsPassword(it->pg) || PQconnectionUsedPassword(it->pg)
+                   ? millpond_call_fail_permanently(call, PQerrorMessage(it->pg))
+                   : millpond_call_fail(call, PQerrorMessage(it->pg));
+    }
     if (!PQregisterEventProc(it->pg, watch_results, "millpond", it)) {
         return millpond_call_fail(call, "out of memory");
     }

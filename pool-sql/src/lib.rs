@@ -12,11 +12,13 @@
 //! ```
 
 mod lexer;
+mod logins;
 mod mysql;
 mod postgres;
 mod reads;
 mod siblings;
 
+pub use logins::is_permanent_refusal;
 pub use mysql::MySql;
 pub use postgres::{Postgres, PostgresClient};
 pub use siblings::Siblings;

@@ -88,13 +88,14 @@ class Pg8000(Psycopg):
 
     def connect(self, user="postgres", port=None, dbname="postgres", **startup):
         host, port = os.environ["PGHOST"], int(port or os.environ["PGPORT"])
-        name = startup.pop("application_name", None)
+        name, password = startup.pop("application_name", None), os.environ.get("PGPASSWORD")
         # Making a TLS context for each connection is slow, and this server has no certificate.
         return pg8000.dbapi.connect(
             user,
             host,
             dbname,
             port,
+            password,
             ssl_context=False,
             application_name=name,
             startup_params=startup,

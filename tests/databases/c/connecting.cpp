@@ -83,7 +83,15 @@ static void a_server_that_rejects_the_reset_names_the_way_out() {
     as_admin("grant execute on function pg_advisory_unlock_all to public");
 }
 
+static void a_wrong_password_is_tried_once() {
+    const postgres_settings settings = {"user=guarded password=wrong", nullptr, false};
+    const Pool pool = pool_of_one(settings);
+    GIVES(MILLPOND_UNAVAILABLE, millpond_pool_open(pool.get(), nullptr, nullptr));
+    CHECK(stats_of(pool.get()).create_failures == 1);
+}
+
 int main() {
+    RUN(a_wrong_password_is_tried_once);
     RUN(every_loan_sees_what_setup_did_however_it_was_done);
     RUN(connecting_waits_on_no_lock);
     RUN(a_failed_setup_leaves_no_session);

@@ -32,6 +32,19 @@ test('a function may give a string, a config or a client, and is asked for each'
   assert.equal(Client.prototype.connect, originalConnect);
 });
 
+test('a login that is refused for good is tried once, and a refused connection again', async (t) => {
+  for (const [config, code, attempts] of [
+    [{ user: 'guarded', password: 'wrong' }, '28P01', 1],
+    [{ user: 'nobody' }, '28000', 1],
+    [{ database: 'nowhere' }, '3D000', 1],
+    [{ host: __dirname }, 'ENOENT', 5],
+  ]) {
+    const pool = poolFor(t, config);
+    const { cause } = await pool.acquire().catch((error) => error);
+    assert.deepEqual([cause.code, pool.stats().createFailures], [code, attempts]);
+  }
+});
+
 test('connect may use another copy of pg', async (t) => {
   delete require.cache[require.resolve('pg/lib/client')];
   const OtherClient = require('pg/lib/client');

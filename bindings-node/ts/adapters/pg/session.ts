@@ -94,7 +94,9 @@ export class Session<C extends Client> {
     const wire = this.#wire;
     check(!wire.isRunning, `connect queued a query on its client; ${USE_SETUP}`);
     check(!this.#client.listenerCount('connect'), `connect listens for 'connect'; ${USE_SETUP}`);
-    const processId = await wire.connect(makeStream);
+    const processId = await wire.connect(makeStream).catch((error) => {
+      throw sessions.explainLogin(String(error?.code), error);
+    });
     check(
       wire.replies === 1 && !wire.isRunning,
       `the client's connect() ran a query; ${USE_SETUP}`,

@@ -53,6 +53,11 @@ class Driver:
         # A generator is left between calls, but a coroutine may be closed in the middle of one.
         return isinstance(error, GeneratorExit) and not iscoroutinefunction(connection.rollback)
 
+    @classmethod
+    def is_permanent(cls, error: Exception) -> bool:
+        """Whether `error`, which `connect` raised, is this driver's and is not worth retrying."""
+        return False
+
     async def open(self) -> None:
         self.note_client()
         await self.set_up()

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
-from millpond import ConfigError
+from millpond import ConfigError, PermanentError
 from millpond._signals import may_be_interrupt
 
 from ._driver import Driver, driver_for, known_drivers
@@ -35,8 +35,13 @@ async def watched(
         it for it in known_drivers() if issubclass(it, SessionDriver) and settings.resets_session
     ]
     with watching([patch for driver in drivers for patch in driver.patches()]):
-        given = given_by(made := await resolved(make()))
-        kind = driver_for(given)
+        try:
+            made = await resolved(make())
+        except Exception as error:
+            if any(it.is_permanent(error) for it in known_drivers()):
+                raise PermanentError(error) from error
+            raise
+        kind = driver_for(given := given_by(made))
         statements = statements_of(kind.find_in(given))
     if id(given) in _drivers:  # It may be lent, so we must not touch it.
         raise ConfigError("connect returned the same connection twice; it must make a new one")

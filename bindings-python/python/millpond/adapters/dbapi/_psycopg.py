@@ -58,6 +58,13 @@ class Psycopg(SessionDriver):
     def is_in_step(cls, connection: Any, error: BaseException) -> bool:
         return connection.pgconn.transaction_status in _STATES and not _is_busy(connection)
 
+    @classmethod
+    def is_permanent(cls, error: Exception) -> bool:
+        """libpq gives no SQLSTATE for a login, and shows only that it got as far as a password."""
+        if isinstance(error, psycopg.Error) and not error.sqlstate and (pgconn := error.pgconn):
+            return pgconn.needs_password or pgconn.used_password
+        return super().is_permanent(error)
+
     def __init__(self, *args: Any) -> None:
         require_version("psycopg", psycopg.__version__, "3.2.4")
         super().__init__(*args)

@@ -40,6 +40,10 @@ class SessionDriver(Driver):
     def describe(sender: Any, query: Any, *rest: Any) -> Statement:
         return query, rest[0] if rest else ()
 
+    @classmethod
+    def is_permanent(cls, error: Exception) -> bool:
+        return Session.is_permanent_refusal(str(cls.error_code(error)))
+
     def start_postgres(self, pid: int, announced: Callable[[str], Any], tags: bool = False) -> None:
         values = [(name, announced(name)) for name in Session.announced()]
         self.session = Session.postgres(self.settings, pid, values, tags)

@@ -14,17 +14,24 @@ use std::ptr;
 
 type LeaseOut<'a> = Option<&'a mut MaybeUninit<millpond_lease>>;
 
-/// The fast path: takes the resource that this thread last returned, if it is still free, and says
-/// whether it did. It uses no lock, allocation or shared count.
+/// The fast path: takes the resource that this thread last returned, if it is still free. It uses no
+/// lock, allocation or shared count, unless `is_broken` rejects the resource. Its owner may have freed
+/// the pool during that hook, so the error then has a count, which keeps the handle valid.
 ///
 /// # Safety
 /// `pool` is null or a valid handle.
 #[inline(always)]
-unsafe fn claim(pool: *const millpond_pool, lease: &mut LeaseOut<'_>, site: Site) -> bool {
+unsafe fn claim(
+    pool: *mut millpond_pool,
+    lease: &mut LeaseOut<'_>,
+    site: Site,
+) -> Result<(), Option<CountedHandle>> {
     // SAFETY: as the caller promises.
-    let (Some(pool), Some(lease)) = (unsafe { pool.as_ref() }, lease) else { return false };
-    let claimed = pool.current.claim_with(Acquire::at(site));
-    claimed.map(|claimed| lease.write(claimed.into())).is_some()
+    let (Some(handle), Some(lease)) = (unsafe { pool.as_ref() }, lease) else { return Err(None) };
+    // SAFETY: it is not null, and it runs during a loan, whose pool holds a count of the handle.
+    let count = move || unsafe { CountedHandle::of(pool) };
+    lease.write(handle.current.claim_at(site, count)?.into());
+    Ok(())
 }
 
 /// The slow path: calls `ask` on the pool, and writes out the lease or the error.
@@ -34,6 +41,7 @@ unsafe fn claim(pool: *const millpond_pool, lease: &mut LeaseOut<'_>, site: Site
 #[inline(never)]
 unsafe fn acquire_slowly(
     pool: *mut millpond_pool,
+    counted: Option<CountedHandle>,
     lease: LeaseOut<'_>,
     error: Option<&mut millpond_error>,
     ask: impl FnOnce(&Global<CFactory>) -> Result<Lease<CFactory>, Failure>,
@@ -41,7 +49,7 @@ unsafe fn acquire_slowly(
     boundary(error, || {
         let lease = required(lease, "lease")?.write(millpond_lease::NONE);
         // SAFETY: as the caller promises.
-        let pool = unsafe { CountedHandle::new(pool) }?;
+        let pool = counted.map_or_else(|| unsafe { CountedHandle::new(pool) }, Ok)?;
         *lease = ask(pool.current())?.into();
         Ok(())
     })
@@ -71,10 +79,10 @@ pub unsafe extern "C" fn millpond_acquire_at(
     // SAFETY: the header's contract.
     unsafe {
         let site = Site::from_raw(file, line);
-        if claim(pool, &mut lease, site) {
-            return MILLPOND_OK;
-        }
-        acquire_slowly(pool, lease, error, move |pool| Ok(pool.acquire_with(Acquire::at(site))?))
+        let Err(counted) = claim(pool, &mut lease, site) else { return MILLPOND_OK };
+        acquire_slowly(pool, counted, lease, error, move |pool| {
+            Ok(pool.acquire_with(Acquire::at(site))?)
+        })
     }
 }
 
@@ -88,12 +96,12 @@ pub unsafe extern "C" fn millpond_acquire_with(
 ) -> millpond_status {
     // SAFETY: the header's contract.
     unsafe {
-        if let Some(site) = site_if_valid(options)
-            && claim(pool, &mut lease, site)
-        {
-            return MILLPOND_OK;
-        }
-        acquire_slowly(pool, lease, error, move |pool| {
+        let claimed = match site_if_valid(options) {
+            Some(site) => claim(pool, &mut lease, site),
+            None => Err(None),
+        };
+        let Err(counted) = claimed else { return MILLPOND_OK };
+        acquire_slowly(pool, counted, lease, error, move |pool| {
             let options = CallOptions::read(options)?;
             pool.acquire_with(options.acquire()).map_err(|error| options.report(error))
         })
@@ -124,10 +132,8 @@ pub unsafe extern "C" fn millpond_try_acquire_at(
     // SAFETY: the header's contract.
     unsafe {
         let site = Site::from_raw(file, line);
-        if claim(pool, &mut lease, site) {
-            return MILLPOND_OK;
-        }
-        acquire_slowly(pool, lease, error, move |pool| {
+        let Err(counted) = claim(pool, &mut lease, site) else { return MILLPOND_OK };
+        acquire_slowly(pool, counted, lease, error, move |pool| {
             pool.try_acquire_with(Acquire::at(site))?.ok_or(NOT_READY)
         })
     }

@@ -35,12 +35,19 @@ impl CountedHandle {
     /// # Safety
     /// `pool` is null or a valid handle.
     pub unsafe fn new(pool: *mut millpond_pool) -> Result<Self, Failure> {
-        let pool = required(NonNull::new(pool), "pool")?.as_ptr().cast_const();
+        let pool = required(NonNull::new(pool), "pool")?;
+        // SAFETY: as the caller promises.
+        Ok(unsafe { Self::of(pool.as_ptr()) })
+    }
+
+    /// # Safety
+    /// `pool` is a valid handle.
+    pub unsafe fn of(pool: *const millpond_pool) -> Self {
         // SAFETY: any handle but the singleton's came from `Arc::into_raw`.
-        Ok(Self((!ptr::eq(pool, &SINGLETON)).then(|| unsafe {
+        Self((!ptr::eq(pool, &SINGLETON)).then(|| unsafe {
             Arc::increment_strong_count(pool);
             Arc::from_raw(pool)
-        })))
+        }))
     }
 
     pub fn current(&self) -> &Global<CFactory> {

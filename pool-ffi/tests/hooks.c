@@ -303,7 +303,38 @@ static void a_free_with_no_limit_waits_for_hooks_but_not_for_leases(void) {
     check_gone(&fake);
 }
 
+static _Atomic(millpond_pool *) doomed;
+
+static bool free_the_pool_and_fail(void *user, millpond_call *call, void *resource) {
+    (void)user, (void)resource;
+    millpond_pool *pool = atomic_exchange(&doomed, NULL);
+    if (!pool) return false;
+    millpond_pool_free(pool);
+    return millpond_call_fail(call, "broken") != MILLPOND_OK;
+}
+
+/* It runs on the borrower's thread, which is then the last to hold the pool. */
+static void outlast_the_destroy(void *user, const millpond_event *event) {
+    if (event->kind != MILLPOND_EVENT_HOOK_FAILURE) return;
+    AWAIT(((struct fake *)user)->destroyed == 1);
+    sleep_ms(50);
+}
+
+static void a_pool_may_be_freed_while_a_borrower_is_in_is_broken(void) {
+    struct fake fake = {0};
+    millpond_config *config = fake_config(&fake, 1);
+    millpond_config_set_is_broken(config, free_the_pool_and_fail);
+    millpond_config_set_on_event(config, outlast_the_destroy);
+    millpond_pool *pool = pool_from(config);
+    millpond_lease lease;
+    take_all(pool, 1);
+    doomed = pool;
+    GIVES(MILLPOND_POOL_CLOSED, millpond_acquire(pool, &lease, NULL));
+    check_gone(&fake);
+}
+
 int main(void) {
+    RUN(a_pool_may_be_freed_while_a_borrower_is_in_is_broken);
     RUN(every_hook_may_call_its_pool_even_after_it_is_freed);
     RUN(abort_unblocks_a_hook_that_is_past_its_deadline);
     RUN(a_hooks_error_reaches_the_caller);

@@ -79,6 +79,14 @@ pub enum Released {
     Inspect(Returning),
 }
 
+/// Where a resource goes when its loan ends.
+pub(crate) enum Route {
+    /// To `is_broken` and `reset`, and then to [`Engine::returned`].
+    ToHooks(Returning),
+    /// Straight to [`Engine::take_back`].
+    Back(Returning),
+}
+
 /// One pool's decisions. `W` is the driver's name for a waiter; it is made and cloned under the
 /// engine's lock, so doing that must run no user code.
 pub struct Engine<W, C = SystemClock> {
@@ -295,20 +303,19 @@ impl<W: Clone, C: Clock> Engine<W, C> {
     #[inline]
     fn begin_release(&self, loan: Loan, ending: Ending) -> Result<Released, Returning> {
         let Some(returning) = loan.seize(&self.clock) else { return Ok(Released::Stale) };
-        Self::needs_hooks(returning, ending).map(Released::Inspect)
+        match Self::route(returning, ending) {
+            Route::ToHooks(returning) => Ok(Released::Inspect(returning)),
+            Route::Back(returning) => Err(returning),
+        }
     }
 
-    /// `Ok` if hooks must see the resource; otherwise it goes straight to `take_back`.
     #[inline]
-    pub(crate) fn needs_hooks(
-        mut returning: Returning,
-        ending: Ending,
-    ) -> Result<Returning, Returning> {
+    pub(crate) fn route(mut returning: Returning, ending: Ending) -> Route {
         returning.failed = matches!(ending, Ending::Error | Ending::Kept);
         match ending {
-            Ending::Clean | Ending::Kept if returning.is_inspected() => Ok(returning),
-            Ending::Error if returning.resets() => Ok(returning),
-            _ => Err(returning),
+            Ending::Clean | Ending::Kept if returning.is_inspected() => Route::ToHooks(returning),
+            Ending::Error if returning.resets() => Route::ToHooks(returning),
+            _ => Route::Back(returning),
         }
     }
 

@@ -64,15 +64,27 @@ impl Default for Acquire {
 pub(super) unsafe trait Source<F: Factory>: Find<F> + Sized + Sync {
     fn id(&self) -> PoolId;
 
+    /// The fast path. If `is_broken` rejects the loan, the error is what `pin` made just before the
+    /// loan ended.
+    #[inline(always)]
+    fn claim_or_pin<P>(
+        &self,
+        borrower: &Borrower,
+        pin: impl FnOnce() -> P,
+    ) -> Result<Lease<F>, Option<P>> {
+        let loan = claim(self.id(), borrower, &SystemClock).ok_or(None)?;
+        // SAFETY: the loan is new, and `id` is that of a pool of `F`.
+        let lease = unsafe { Lease::<F>::new(loan) };
+        if lease.pooled().driver.hooks.is_broken.is_none() {
+            Ok(lease)
+        } else {
+            unless_broken(lease, pin).map_err(Some)
+        }
+    }
+
     #[inline(always)]
     fn claim(&self, borrower: &Borrower) -> Option<Lease<F>> {
-        // SAFETY: the loan is new, and `id` is that of a pool of `F`.
-        let lease = unsafe { Lease::<F>::new(claim(self.id(), borrower, &SystemClock)?) };
-        if lease.pooled().driver.hooks.is_broken.is_none() {
-            Some(lease)
-        } else {
-            unless_broken(lease)
-        }
+        self.claim_or_pin(borrower, || ()).ok()
     }
 
     #[inline(always)]
@@ -139,13 +151,13 @@ pub(super) unsafe trait Source<F: Factory>: Find<F> + Sized + Sync {
     }
 }
 
-/// Runs `is_broken` on a claimed loan, and gives nothing if the pool has had to take it back.
+/// Runs `is_broken` on a claimed loan, and fails if the pool has had to take it back.
 #[inline(never)]
-fn unless_broken<F: Factory>(lease: Lease<F>) -> Option<Lease<F>> {
-    let Err(fault) = lease.inspect() else { return Some(lease) };
-    let driver = lease.pooled().driver.clone();
+fn unless_broken<F: Factory, P>(lease: Lease<F>, pin: impl FnOnce() -> P) -> Result<Lease<F>, P> {
+    let Err(fault) = lease.check_broken() else { return Ok(lease) };
+    let (driver, pinned) = (lease.pooled().driver.clone(), pin());
     driver.drive(|engine, effects| engine.reject(lease.into_raw(), fault, effects));
-    None
+    Err(pinned)
 }
 
 /// The public borrowing methods of a type that is a [`Source`].
@@ -178,11 +190,18 @@ macro_rules! borrowing_methods {
         }
 
         /// Only the lock-free path of `try_acquire_with`, for a binding that must do more before it
-        /// takes any other. Giving nothing does not mean that nothing is ready.
+        /// takes any other. A failure does not mean that nothing is ready.
+        ///
+        /// The pool may be freed while `is_broken` runs, and then only the loan keeps it alive. So `pin`
+        /// runs before a broken loan ends, and its result is the error.
         #[inline(always)]
         #[doc(hidden)]
-        pub fn claim_with(&self, options: Acquire) -> Option<Lease<F>> {
-            self.claim_for(options)
+        pub fn claim_at<P>(
+            &self,
+            site: $crate::engine::Site,
+            pin: impl FnOnce() -> P,
+        ) -> Result<Lease<F>, Option<P>> {
+            self.claim_or_pin(&$crate::engine::Borrower::thread(site), pin)
         }
 
         /// Borrows a resource without blocking, on any async runtime.

@@ -161,6 +161,7 @@ impl<F: Factory> Driver<F> {
                 let resource = unsafe { &mut *(*pooled).resource.get() };
                 guarded(|| self.hooks.validate.iter().try_for_each(|hook| hook(resource, &call)))
             }
+            // `reset` itself runs on the releasing thread, so this job is `finish_reset`.
             Hook::Reset => {
                 // SAFETY: as for `validate`.
                 let resource = unsafe { &mut *(*pooled).resource.get() };

@@ -106,7 +106,7 @@ impl<'a, F: Factory, S: Find<F>> Exchange<'a, F, S> {
                 Next::CheckBroken(loan) => {
                     let _in_hook = driver.engine.enter_hook(0);
                     // SAFETY: as above.
-                    News::Checked(driver.hooks.inspect(unsafe { resource_of::<F>(loan) }))
+                    News::Checked(driver.hooks.check_broken(unsafe { resource_of::<F>(loan) }))
                 }
                 Next::AskAgain => {
                     *driver = source.find()?;

@@ -86,7 +86,7 @@ pub(super) struct OptionalHooks<R> {
 impl<R> OptionalHooks<R> {
     /// Runs `is_broken`. `Err` means that the resource must not be lent.
     #[inline]
-    pub fn inspect(&self, resource: &R) -> Result<(), Option<Fault>> {
+    pub fn check_broken(&self, resource: &R) -> Result<(), Option<Fault>> {
         let Some(is_broken) = &self.is_broken else { return Ok(()) };
         // The answer is kept out of the `Result`, since copying that would stall on its one-byte field.
         let mut says_broken = false;
@@ -105,7 +105,7 @@ impl<R> OptionalHooks<R> {
     /// Runs the hooks that a returning resource must pass.
     #[inline(always)]
     pub fn clean(&self, resource: &mut R, call: Call) -> Verdict {
-        if let Err(fault) = self.inspect(resource) {
+        if let Err(fault) = self.check_broken(resource) {
             return Verdict::Broken(fault);
         }
         guarded(|| self.reset.as_ref().map_or(Ok(Reset::Done), |it| it(resource, &call)))

@@ -3,7 +3,7 @@
 use super::driver::Pooled;
 use super::factory::{Call, Factory};
 use crate::Error;
-use crate::engine::{Ending, Engine, Fault, Loan, Reset, Returning, SystemClock, Verdict};
+use crate::engine::{Ending, Engine, Fault, Loan, Reset, Returning, Route, SystemClock, Verdict};
 use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
@@ -36,11 +36,11 @@ impl<F: Factory> Lease<F> {
 
     /// What the pool's `is_broken` says: `Err` if the resource must not be lent.
     #[inline]
-    pub(super) fn inspect(&self) -> Result<(), Option<Fault>> {
+    pub(super) fn check_broken(&self) -> Result<(), Option<Fault>> {
         let pooled = self.pooled();
         let _in_hook = pooled.driver.engine.enter_hook(0);
         // SAFETY: the loan gives exclusive access, and `self` is borrowed, so nothing writes.
-        pooled.driver.hooks.inspect(unsafe { &*pooled.resource.get() })
+        pooled.driver.hooks.check_broken(unsafe { &*pooled.resource.get() })
     }
 
     /// The resource. Fails only in a forked child, where it belongs to the parent; dereferencing the
@@ -130,11 +130,11 @@ unsafe fn end<F: Factory>(loan: Loan, choose: impl FnOnce(&Returning) -> Ending)
     // Each use that can outlast that moment takes a count of its own.
     let driver = unsafe { &(*pooled).driver };
     let to_observers = held.map(|held| (driver.clone(), held));
-    match Engine::<()>::needs_hooks(returning, ending) {
-        Err(returning) => {
+    match Engine::<()>::route(returning, ending) {
+        Route::Back(returning) => {
             driver.clone().drive(|engine, fx| engine.take_back(returning, ending, fx))
         }
-        Ok(mut returning) => {
+        Route::ToHooks(mut returning) => {
             // SAFETY: we won `seize`, so nobody else touches the resource.
             let resource = unsafe { &mut *(*pooled).resource.get() };
             let in_hook = driver.engine.enter_hook(0);

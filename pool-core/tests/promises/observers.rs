@@ -196,7 +196,7 @@ fn the_fast_path_returns_once_every_observer_has_stopped() {
     let claims = || {
         (0..50).any(|_| {
             pool.acquire().unwrap().release();
-            pool.claim_with(Acquire::new()).is_some()
+            pool.claim_at(millpond::engine::Site::UNKNOWN, || ()).is_ok()
         })
     };
     let [first, second] = [(); 2].map(|()| pool.observe(log.clone()));

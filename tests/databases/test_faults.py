@@ -60,6 +60,12 @@ def test_connection_limit_fails_nobody(make):
     assert faults.connection_limit(make, seconds=1.1) == faults.Served(12, 12)
 
 
+def test_wrong_password_is_shown_and_not_retried_for_long(make):
+    result = faults.wrong_password(make, quiet=1)
+    assert result.cause_shown
+    assert result.logins == 1
+
+
 def test_forgetful_nat_costs_a_new_connection(make):
     assert faults.forgetful_nat(make).outcome == "served in"
 

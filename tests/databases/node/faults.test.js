@@ -46,6 +46,11 @@ test('a connection limit fails nobody', async () => {
   assert.equal((await slow['connection-limit'](ours(), 1.1)).served, 12);
 });
 
+test('a wrong password is shown, and costs one login', async () => {
+  const { logins, isShown, text } = await slow['wrong-password'](ours(), 1000);
+  assert.ok(isShown && logins === 1, text);
+});
+
 test('a forgetful NAT costs a new connection', async () => {
   const { isServed, text } = await slow['forgetful-nat'](ours());
   assert.ok(isServed, text);

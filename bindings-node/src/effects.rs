@@ -12,7 +12,8 @@ pub fn are_left(pool: &Pool) -> bool {
     !pool.queue.is_empty() || !pool.effects.wakes.is_empty() || pool.effects.has_more_than_wakes()
 }
 
-/// Takes the next effect if it only lends a resource to a waiter. That saves a busy pool a second call.
+/// If the one wake that is due lends a resource, advances that waiter's conversation, and leaves its next
+/// step in the registers. That saves a busy pool a second call.
 #[inline(always)]
 pub fn take_handover(shared: &mut Shared, pool: &mut Pool) -> Effect {
     let &[(id, Outcome::Lent(loan))] = pool.effects.wakes.as_slice() else { return Effect::None };

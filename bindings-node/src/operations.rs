@@ -72,7 +72,7 @@ fn dispatch(shared: &mut Shared, pool: &mut Pool, operation: Operation) -> Effec
         BeginClose => pool.engine.begin_close(&mut pool.effects),
         RetireAll => pool.engine.retire_all(&mut pool.effects),
         Stats => {
-            let stats = pool.engine.stats().values().map(stat_number);
+            let stats = pool.engine.stats().map_values(stat_number);
             shared.registers.floats()[Float::Stats as usize..].copy_from_slice(&stats);
         }
     }
@@ -88,7 +88,7 @@ fn release(shared: &mut Shared, pool: &mut Pool, ending: Ending) -> Effect {
     match pool.engine.release_mut(loan, ending, &mut pool.effects) {
         Released::Inspect(returning) => {
             pool.keep(returning.slot(), Stage::Returning(returning));
-            Effect::Inspect
+            Effect::CheckAndReset
         }
         Released::Done | Released::Stale => effects::take_handover(shared, pool),
     }

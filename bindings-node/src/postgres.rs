@@ -115,8 +115,8 @@ pub fn is_permanent_refusal(code: String) -> bool {
     millpond_sql::is_permanent_refusal(&code)
 }
 
-/// The command tags after which a session has no prepared statements.
+/// TypeScript keeps these, which saves it a call for each statement.
 #[napi(catch_unwind)]
 pub fn tags_that_drop_statements() -> Vec<&'static str> {
-    vec!["DISCARD ALL", "DEALLOCATE ALL"]
+    Postgres::TAGS_THAT_DROP_STATEMENTS.into()
 }

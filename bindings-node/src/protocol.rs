@@ -101,7 +101,7 @@ pub enum Effect {
     /// The wait of `Register.Conversation` is over, and `Register.Next` says what follows.
     Wake,
     /// Run `isBroken` and then `reset`.
-    Inspect,
+    CheckAndReset,
     Create,
     Validate,
     FinishReset,

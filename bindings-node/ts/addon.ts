@@ -53,7 +53,7 @@ export declare const enum Effect {
   /** The wait of `Register.Conversation` is over, and `Register.Next` says what follows. */
   Wake = 1,
   /** Run `isBroken` and then `reset`. */
-  Inspect = 2,
+  CheckAndReset = 2,
   Create = 3,
   Validate = 4,
   FinishReset = 5,

@@ -116,8 +116,8 @@ export class Driver<T> {
     switch (registers[Register.Effect]) {
       case Effect.Wake:
         return this.#wake(this);
-      case Effect.Inspect:
-        return this.resources[slot]!.inspect();
+      case Effect.CheckAndReset:
+        return this.resources[slot]!.checkAndReset();
       case Effect.Create:
         return (this.resources[slot] = new Resource(this, slot)).run('create');
       case Effect.Validate:

@@ -2,7 +2,7 @@
  * Who is asking, so that a timeout can say that the caller itself holds a resource.
  *
  * Node does not identify tasks, so this file numbers the holders itself. It always knows a call that is made
- * directly from the body of `use`. Following a holder further takes promise hooks, which slow every promise
+ * directly from the body of `use`. Tracing a holder further takes promise hooks, which slow every promise
  * in the process, so only `traceBorrows` turns them on. AsyncLocalStorage would not do: a store entered in
  * `acquire` would also mark the code that started the borrower.
  */
@@ -18,7 +18,7 @@ interface Task {
 let holderOnStack = 0;
 let lastHolder = 0;
 let running: Task | undefined;
-let isFollowing = false;
+let isTracing = false;
 /** Whatever continues one of these promises belongs to its task. */
 const granted = new WeakMap<Promise<unknown>, Task>();
 const owners = new WeakMap<Promise<unknown>, Task>();
@@ -41,8 +41,8 @@ export function newHolder(): number {
   return (lastHolder = (lastHolder & 0x1fffffff) + 1);
 }
 
-function startFollowing(): void {
-  isFollowing = true;
+function startTracing(): void {
+  isTracing = true;
   promiseHooks.createHook({
     init(promise, parent) {
       const task = granted.get(parent) ?? running;
@@ -77,7 +77,7 @@ export function borrowNowAsTask<L extends Lease<unknown>>(
 export function borrowAsTask<L extends Lease<unknown>>(
   borrow: (holder: number) => L | Promise<L>,
 ): Promise<L> {
-  if (!isFollowing) startFollowing();
+  if (!isTracing) startTracing();
   const task = currentTask();
   const promise = Promise.resolve(borrow(task.id)).then((lease) => {
     task.leases.push(lease);

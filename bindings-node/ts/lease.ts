@@ -83,7 +83,7 @@ export class PoolLease<T> implements Lease<T> {
     const slot = lease.#slot;
     const isRevoked = !driver.hasLoanHooks || endLoan(driver, slot);
     const effect = driver.tell(isRevoked ? how : Operation.Discard, slot);
-    return effect === Effect.Inspect ? driver.resources[slot]?.pendingReset() : undefined;
+    return effect === Effect.CheckAndReset ? driver.resources[slot]?.pendingReset() : undefined;
   }
 
   /** Ends a loan whose holder will wait for the `reset`, and so needs the process to stay alive. */

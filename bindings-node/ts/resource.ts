@@ -118,8 +118,8 @@ export class Resource<T> {
     return state === 'on the stack' || (signal !== undefined && signal === controller?.signal);
   }
 
-  /** Runs the hooks for a resource that has come back. */
-  inspect(): void {
+  /** Runs `isBroken` and then `reset`, for a resource that has come back. */
+  checkAndReset(): void {
     if (this.checkBroken()) this.#owner.tell(Operation.ReturnIsBroken, this.slot);
     else if (this.#owner.callbacks.reset) detached.runInAsyncScope(this.run, this, 'reset');
     else this.#owner.tell(Operation.HookPassed, this.slot);

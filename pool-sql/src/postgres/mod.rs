@@ -68,6 +68,9 @@ impl Postgres {
     /// The names that [`PostgresClient::announced`] should have, as the server spells them.
     pub const ANNOUNCED: [&str; 8] = sql::SET_BY_POOLERS;
 
+    /// The command tags after which a session has no prepared statements.
+    pub const TAGS_THAT_DROP_STATEMENTS: [&str; 2] = ["DISCARD ALL", "DEALLOCATE ALL"];
+
     /// The session of a new connection.
     pub fn new(config: Config, client: PostgresClient, siblings: Siblings) -> Self {
         Self {

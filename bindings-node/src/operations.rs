@@ -56,6 +56,7 @@ fn dispatch(shared: &mut Shared, pool: &mut Pool, operation: Operation) -> Effec
         ReleaseInterrupted => return release(shared, pool, Ending::Interrupted),
         Discard => return release(shared, pool, Ending::Discard),
         GiveBackUnused => pool.engine.give_back(pool.loan(slot), &mut pool.effects),
+        Abandon => _ = pool.engine.abandon(pool.loan(slot), &mut pool.effects),
 
         ResetIsPending => {
             hook_ended(pool, slot, operation);

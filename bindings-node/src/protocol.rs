@@ -65,6 +65,7 @@ pub enum Operation {
     ReleaseInterrupted,
     Discard,
     GiveBackUnused,
+    Abandon,
     // These say how the hooks on a slot ended.
     HookPassed,
     HookFailed,

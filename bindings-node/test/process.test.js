@@ -68,7 +68,7 @@ test('workers have singletons of their own, and can be terminated at any point',
   assert.equal(await runCleanly(program), 'main 1 1');
 });
 
-test('closed pools and dropped ones are freed, though their hooks refer to them', async () => {
+test('pools that owe no destroy are freed, though their hooks refer to them', async () => {
   async function program() {
     const { Pool } = require('millpond');
     const { setTimeout: sleep } = require('node:timers/promises');
@@ -79,7 +79,8 @@ test('closed pools and dropped ones are freed, though their hooks refer to them'
         if (creates++ === 1) throw Object.assign(new Error('refers to it'), { pool });
         return { pool };
       };
-      const pool = new Pool({ create, destroy: () => pool, onEvent: () => pool, minSize: 2 });
+      const destroy = closes ? () => pool : null;
+      const pool = new Pool({ create, destroy, onEvent: () => pool, minSize: 2 });
       hooks.push(new WeakRef(create));
       await pool.use(() => {});
       if (closes) await pool.close();

@@ -162,16 +162,17 @@ export declare const enum Operation {
   ReleaseInterrupted = 13,
   Discard = 14,
   GiveBackUnused = 15,
-  HookPassed = 16,
-  HookFailed = 17,
-  ResetIsPending = 18,
-  ReturnIsBroken = 19,
-  TakeEffect = 20,
-  Observe = 21,
-  Tick = 22,
-  BeginClose = 23,
-  RetireAll = 24,
-  Stats = 25,
+  Abandon = 16,
+  HookPassed = 17,
+  HookFailed = 18,
+  ResetIsPending = 19,
+  ReturnIsBroken = 20,
+  TakeEffect = 21,
+  Observe = 22,
+  Tick = 23,
+  BeginClose = 24,
+  RetireAll = 25,
+  Stats = 26,
 }
 
 /** A user's text as it may go into a message: on one line, and with passwords masked. */
@@ -240,7 +241,7 @@ export interface StepRow {
   text?: string;
 }
 
-/** The command tags after which a session has no prepared statements. */
+/** TypeScript keeps these, which saves it a call for each statement. */
 export declare function tagsThatDropStatements(): Array<string>;
 
 export declare function takeEvent(): EventRecord;

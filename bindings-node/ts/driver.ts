@@ -1,5 +1,6 @@
 /** Tells one pool's engine what has happened, and carries out the effects that come back. */
 import { Effect, Float, Operation, Register } from './addon';
+import { newToken, type Token } from './collector';
 import { detached } from './context';
 import { describe, isPermanent, toError } from './errors';
 import { Listeners } from './listeners';
@@ -24,6 +25,8 @@ export class Driver<T> {
   readonly timer: Timer = new Timer(this);
   /** By slot. */
   readonly resources: (Resource<T> | undefined)[] = [];
+  /** By slot, for those that are not lent. */
+  readonly tokens: (Token<Driver<T>> | undefined)[] = [];
   readonly traceBorrows: boolean | undefined;
   recordsSites: boolean;
   isObserved = false;
@@ -119,6 +122,7 @@ export class Driver<T> {
       case Effect.CheckAndReset:
         return this.resources[slot]!.checkAndReset();
       case Effect.Create:
+        this.tokens[slot] ??= newToken(this, slot);
         return (this.resources[slot] = new Resource(this, slot)).run('create');
       case Effect.Validate:
         return this.resources[slot]!.run('validate');

@@ -1,6 +1,7 @@
 /** A loan, and how it ends. */
 import { inspect } from 'node:util';
 import { Effect, Float, Operation, Register } from './addon';
+import type { Token } from './collector';
 import type { Driver } from './driver';
 import { toError } from './errors';
 import * as native from './native';
@@ -33,22 +34,22 @@ function endLoan<T>(driver: Driver<T>, slot: number): boolean {
 /** The static methods are for the package's own use, and so are kept off the leases that users hold. */
 export class PoolLease<T> implements Lease<T> {
   /** Cleared when the loan ends, since the slot may then be another borrower's. */
-  #driver: Driver<T> | undefined;
-  readonly #slot: number;
+  #token: Token<Driver<T>> | undefined;
 
   constructor(driver: Driver<T>, slot: number) {
-    this.#driver = driver;
-    this.#slot = slot;
+    // First, since a `lend` that throws must leave the token with the driver.
     if (driver.hasLoanHooks) beginLoan(driver, slot);
+    this.#token = driver.tokens[slot];
+    driver.tokens[slot] = undefined;
   }
 
   get resource(): T {
-    if (this.#driver === undefined) throw toError(addon.staleLease());
-    return this.#driver.resources[this.#slot]!.handle;
+    if (this.#token === undefined) throw toError(addon.staleLease());
+    return this.#token.driver.resources[this.#token.slot]!.handle;
   }
 
   get released(): boolean {
-    return this.#driver === undefined;
+    return this.#token === undefined;
   }
 
   release(): Promise<void> {
@@ -72,15 +73,16 @@ export class PoolLease<T> implements Lease<T> {
   }
 
   [inspect.custom](): string {
-    return `Lease { ${this.#driver ? `pool: ${inspect(this.#driver.name)}` : 'released'} }`;
+    return `Lease { ${this.#token ? `pool: ${inspect(this.#token.driver.name)}` : 'released'} }`;
   }
 
   /** If `reset` is still running afterwards, returns a promise of its end or its timeout. */
   static #end<T>(lease: PoolLease<T>, how: Operation): Promise<void> | undefined {
-    const driver = lease.#driver;
-    if (driver === undefined) return undefined;
-    lease.#driver = undefined;
-    const slot = lease.#slot;
+    const token = lease.#token;
+    if (token === undefined) return undefined;
+    lease.#token = undefined;
+    const { driver, slot } = token;
+    driver.tokens[slot] = token;
     const isRevoked = !driver.hasLoanHooks || endLoan(driver, slot);
     const effect = driver.tell(isRevoked ? how : Operation.Discard, slot);
     return effect === Effect.CheckAndReset ? driver.resources[slot]?.pendingReset() : undefined;
@@ -88,25 +90,25 @@ export class PoolLease<T> implements Lease<T> {
 
   /** Ends a loan whose holder will wait for the `reset`, and so needs the process to stay alive. */
   static endScope<T>(lease: PoolLease<T>, how: Operation): Promise<void> | undefined {
-    const driver = lease.#driver;
+    const token = lease.#token;
     const reset = PoolLease.#end(lease, how);
     if (reset === undefined) return undefined;
-    const { timer } = driver!;
+    const { timer } = token!.driver;
     timer.hold();
     return reset.then(() => timer.letGo());
   }
 
   /** How a loan must end when the body of `use` has thrown. */
   static endingAfter<T>(lease: PoolLease<T>, error: unknown): Operation {
-    const isKept = lease.#driver!.resources[lease.#slot]!.isKeptOn(error);
-    return isKept ? Operation.ReleaseKept : Operation.ReleaseDirty;
+    const { driver, slot } = lease.#token!;
+    return driver.resources[slot]!.isKeptOn(error) ? Operation.ReleaseKept : Operation.ReleaseDirty;
   }
 
   /** Returns a new lease, unless its signal was aborted while it was on its way to the borrower. */
   static unlessAborted<T>(lease: PoolLease<T>, signal: AbortSignal | undefined): PoolLease<T> {
     if (!signal?.aborted) return lease;
     // What `lend` did may need a reset, though the borrower has done nothing.
-    const { lend } = lease.#driver!.callbacks;
+    const { lend } = lease.#token!.driver.callbacks;
     void PoolLease.#end(lease, lend ? Operation.Release : Operation.GiveBackUnused);
     throw signal.reason;
   }

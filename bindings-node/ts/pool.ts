@@ -1,6 +1,7 @@
 /** The public face of one pool. */
 import { inspect } from 'node:util';
 import { Operation } from './addon';
+import { closeWhenCollected } from './collector';
 import { beginCall, wake } from './conversation';
 import { Driver } from './driver';
 import { toError } from './errors';
@@ -43,6 +44,7 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
   constructor(options: Types.PoolOptions<T>, ignored: string);
   constructor(options: Types.PoolOptions<T>, ignored?: string) {
     this.#driver = new Driver(options, ignored, wake);
+    closeWhenCollected(this, this.#driver);
   }
 
   get name(): string {

@@ -31,6 +31,9 @@ interface HookCall {
   onOver: (() => void) | undefined;
 }
 
+/** The resources that `destroy` has yet to see. This keeps them, and their hooks, when their pool is dropped. */
+const undestroyed = new Set<object>();
+
 export class Resource<T> {
   /** The engine's number for this resource. */
   readonly slot: number;
@@ -56,6 +59,7 @@ export class Resource<T> {
 
   run(hook: AsyncHook): void {
     this.call = { hook, state: 'on the stack', controller: undefined, onOver: undefined };
+    if (hook === 'destroy') undestroyed.delete(this);
     let result: unknown;
     try {
       const { callbacks } = this.#owner;
@@ -73,7 +77,10 @@ export class Resource<T> {
 
   readonly #onResult = (result: unknown): void => {
     const { hook } = this.call;
-    if (hook === 'create') this.#value = this.handle = result as T;
+    if (hook === 'create') {
+      this.#value = this.handle = result as T;
+      if (this.#owner.callbacks.destroy) undestroyed.add(this);
+    }
     const isReset = hook === 'reset' || hook === 'finishReset';
     const isRefusal = isReset ? result === false : hook === 'validate' && !(result ?? true);
     if (isRefusal) return this.#end(Operation.HookFailed);
@@ -97,6 +104,13 @@ export class Resource<T> {
     // Before the engine is told, since it may give the slot to a new resource at once.
     if (isGone) this.#owner.resources[this.slot] = undefined;
     this.#owner.tell(how, this.slot);
+  }
+
+  /** Its lease was collected unreleased. Someone may still be using the value, so no hook sees it again. */
+  abandon(): void {
+    undestroyed.delete(this);
+    this.#owner.resources[this.slot] = undefined;
+    this.#owner.tell(Operation.Abandon, this.slot);
   }
 
   /** The running hook is past its timeout. */

@@ -23,6 +23,7 @@ export class Timer {
   #timeout: NodeJS.Timeout | undefined;
   #holds = 0;
   #isUnrefDue = false;
+  #onUnheld: (() => void) | undefined;
 
   constructor(owner: Ticking) {
     this.#owner = new WeakRef(owner);
@@ -48,6 +49,12 @@ export class Timer {
     if (--this.#holds === 0 && !this.#isUnrefDue) this.#unrefSoon();
   }
 
+  /** Calls `callback` as soon as no call is waiting. */
+  whenUnheld(callback: () => void): void {
+    if (this.#heldOwner === undefined) callback();
+    else this.#onUnheld = callback;
+  }
+
   /** Lets the process go a little later, since the next wait often begins before the event loop turns. */
   #unrefSoon(): void {
     this.#isUnrefDue = true;
@@ -56,6 +63,7 @@ export class Timer {
       if (this.#holds > 0) return;
       this.#heldOwner = undefined;
       this.#timeout?.unref();
+      this.#onUnheld?.();
     });
   }
 }

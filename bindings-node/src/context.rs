@@ -9,9 +9,11 @@ use std::ptr::{null, null_mut};
 #[napi(catch_unwind)]
 pub fn call_without_context(env: &Env, callback: Function<(), ()>) -> Result<()> {
     let (receiver, callback, env) = (Object::new(env)?.raw(), callback.raw(), env.raw());
-    // SAFETY: the values belong to the running call, and the context and the result may be null.
+    // Node needs no place for the result, but Deno writes to it regardless.
+    let mut result = null_mut();
+    // SAFETY: the values belong to the running call, and the context may be null.
     let status = unsafe {
-        sys::napi_make_callback(env, null_mut(), receiver, callback, 0, null(), null_mut())
+        sys::napi_make_callback(env, null_mut(), receiver, callback, 0, null(), &raw mut result)
     };
     check_pending_exception!(env, status)
 }

@@ -1,10 +1,17 @@
 /** A pool's one timer. It keeps the process alive, and the pool from being collected, only while a call waits. */
 import timers from 'node:timers';
 import { detached } from './context';
+import { ConfigError } from './errors';
 
-// These are saved at load, since the engine's clock does not follow a test's fake timers.
-const { setTimeout, clearTimeout } = timers;
-const { nextTick } = process;
+/** The timer functions, unless sinon, which Jest and Vitest also use, has marked them as its fakes. */
+function findRealTimers() {
+  const { setTimeout, clearTimeout } = timers;
+  const found = { setTimeout, clearTimeout, nextTick: process.nextTick };
+  return Object.values(found).some((it) => 'clock' in it) ? undefined : found;
+}
+
+/** Saved as early as can be, since the engine's clock does not follow a test's fake timers. */
+let real = findRealTimers();
 /** Node fires a longer delay at once. An early tick is harmless. */
 const LONGEST_DELAY_MS = 2 ** 31 - 1;
 
@@ -26,16 +33,23 @@ export class Timer {
   #onUnheld: (() => void) | undefined;
 
   constructor(owner: Ticking) {
+    real ??= findRealTimers();
+    if (real === undefined) {
+      throw new ConfigError(
+        'millpond was first loaded under fake timers, so its timeouts would never fire; ' +
+          'load it before you install them, and it keeps to real time',
+      );
+    }
     this.#owner = new WeakRef(owner);
   }
 
   /** An infinite delay stops it. */
   set(delayMs: number): void {
-    clearTimeout(this.#timeout);
+    real!.clearTimeout(this.#timeout);
     this.#timeout = undefined;
     if (delayMs === Infinity) return;
     const delay = Math.min(Math.ceil(delayMs), LONGEST_DELAY_MS);
-    this.#timeout = detached.runInAsyncScope(() => setTimeout(fire, delay, this.#owner));
+    this.#timeout = detached.runInAsyncScope(() => real!.setTimeout(fire, delay, this.#owner));
     if (this.#heldOwner === undefined) this.#timeout.unref();
   }
 
@@ -58,7 +72,7 @@ export class Timer {
   /** Lets the process go a little later, since the next wait often begins before the event loop turns. */
   #unrefSoon(): void {
     this.#isUnrefDue = true;
-    nextTick(() => {
+    real!.nextTick(() => {
       this.#isUnrefDue = false;
       if (this.#holds > 0) return;
       this.#heldOwner = undefined;

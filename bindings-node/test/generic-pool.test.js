@@ -193,6 +193,21 @@ const programs = {
     count();
   },
 
+  async 'at min, idleTimeoutMillis replaces an idle resource, and the soft one does not'({ make, see }) {
+    const evicting = { min: 2, max: 2, evictionRunIntervalMillis: 5 };
+    for (const name of ['idleTimeoutMillis', 'softIdleTimeoutMillis']) {
+      const destroyed = [];
+      const hooks = { create: async () => ({}), destroy: async (it) => void destroyed.push(it) };
+      const [pool] = make({ ...evicting, [name]: 20 }, hooks);
+      const [held, idle] = await Promise.all([pool.acquire(), pool.acquire()]);
+      await pool.release(idle);
+      await (name === 'idleTimeoutMillis' ? until(() => destroyed.length >= 2) : sleep(100));
+      see(destroyed.includes(idle), destroyed.includes(held), pool.size);
+      await pool.release(held);
+      await pool.drain().then(() => pool.clear());
+    }
+  },
+
   async 'the Promise option is the type of each result'({ make, see }) {
     class Other extends Promise {}
     const [pool] = make({ Promise: Other });

@@ -51,11 +51,19 @@ function checkFactory(factory: Factory<unknown>, validates: boolean): void {
   }
 }
 
-function idleTimeout(options: Options): number | null {
-  if (!(Number(options.evictionRunIntervalMillis) > 0)) return null;
+interface Eviction {
+  everyMs: number;
+  /** How long a resource may be idle if the pool has more than `min`, and if it has not. */
+  surplusMs: number;
+  limitMs: number;
+}
+
+function readEviction(options: Options): Eviction | undefined {
+  const everyMs = Number(options.evictionRunIntervalMillis);
+  if (!(everyMs > 0)) return undefined;
   const soft = Number(options.softIdleTimeoutMillis);
-  const hard = Number(options.idleTimeoutMillis) || 30_000;
-  return Math.max(1, soft > 0 ? Math.min(soft, hard) : hard);
+  const limitMs = Number(options.idleTimeoutMillis) || 30_000;
+  return { everyMs, surplusMs: Math.max(1, soft > 0 ? Math.min(soft, limitMs) : limitMs), limitMs };
 }
 
 export class Pool<T> extends EventEmitter {
@@ -64,6 +72,7 @@ export class Pool<T> extends EventEmitter {
   readonly #maxWaiting: number;
   readonly #lowestPriority: number;
   readonly #destroyTimeoutMs: number;
+  readonly #eviction: Eviction | undefined;
   readonly #Promise: PromiseConstructorLike | undefined;
   readonly #factory: Factory<T>;
   readonly #pool: millpond.Pool<T>;
@@ -72,6 +81,7 @@ export class Pool<T> extends EventEmitter {
   readonly #creates = new Set<Promise<unknown>>();
   readonly #destroys = new Set<Promise<unknown>>();
   readonly #started = deferred();
+  #evictor: NodeJS.Timeout | undefined;
   #drained: Deferred | undefined;
   /** Acquires that have neither failed nor been released. */
   #users = 0;
@@ -89,6 +99,7 @@ export class Pool<T> extends EventEmitter {
     this.#maxWaiting = whole(options.maxWaitingClients);
     this.#lowestPriority = Math.max(whole(options.priorityRange) || 1, 1) - 1;
     this.#destroyTimeoutMs = whole(options.destroyTimeoutMillis);
+    this.#eviction = readEviction(options);
     this.#Promise = options.Promise;
     // Whatever generic-pool does not do is turned off.
     this.#pool = new millpond.Pool({
@@ -99,7 +110,7 @@ export class Pool<T> extends EventEmitter {
       maxSize: Math.min(this.#max, LARGEST_POOL),
       acquireTimeoutMs: whole(options.acquireTimeoutMillis) || null,
       idleOrder: options.fifo === false ? 'recent' : 'fifo',
-      idleTimeoutMs: idleTimeout(options),
+      idleTimeoutMs: this.#eviction?.surplusMs ?? null,
       validateAfterMs: 0,
       validateEveryMs: null,
       maxLifetimeMs: null,
@@ -147,6 +158,10 @@ export class Pool<T> extends EventEmitter {
     this.#isStarted = true;
     this.#pool.resize({ minSize: Math.max(this.#min, 0) });
     this.#started.resolve();
+    if (this.#eviction && this.#min > 0) {
+      const { everyMs, limitMs } = this.#eviction;
+      this.#evictor = setInterval(() => this.#replaceIdleFor(limitMs), everyMs).unref();
+    }
   }
 
   ready(): Promise<void> {
@@ -193,6 +208,7 @@ export class Pool<T> extends EventEmitter {
 
   drain(): Promise<void> {
     this.#drained ??= deferred();
+    clearInterval(this.#evictor);
     this.#pool.resize({ minSize: 0 });
     if (this.#users === 0) this.#drained.resolve();
     return this.#cast(this.#drained.promise);
@@ -221,6 +237,15 @@ export class Pool<T> extends EventEmitter {
     void (discards ? lease.discard() : lease.release());
     this.#leave();
     return true;
+  }
+
+  /** The pool's own idle timeout stops at `minSize`, so this lifts that for a moment. */
+  #replaceIdleFor(limitMs: number): void {
+    const isDue = ({ state, lastUseMs, ageMs }: millpond.ResourceInfo): boolean =>
+      state === 'idle' && (lastUseMs ?? ageMs) > limitMs;
+    if (!this.#pool.snapshot().some(isDue)) return;
+    this.#pool.resize({ minSize: 0 });
+    if (!this.#drained) this.#pool.resize({ minSize: this.#min });
   }
 
   #leave(): void {

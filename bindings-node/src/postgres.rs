@@ -1,5 +1,6 @@
 //! The PostgreSQL session of `millpond-sql`, for `ts/postgres.ts` to make public.
 
+use millpond::engine::Plain;
 use millpond_sql::{
     Config, Error, Postgres, PostgresClient, Session, Setup, Siblings, Step, Transaction,
 };
@@ -30,7 +31,7 @@ impl From<Step> for StepRow {
 impl From<Error> for StepRow {
     fn from(error: Error) -> Self {
         let kind = if matches!(error, Error::Refused(_)) { "refused" } else { "unfit" };
-        Self { kind, text: Some(error.to_string()) }
+        Self { kind, text: Some(Plain(&error.to_string()).to_string()) }
     }
 }
 

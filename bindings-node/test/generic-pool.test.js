@@ -193,7 +193,10 @@ const programs = {
     count();
   },
 
-  async 'at min, idleTimeoutMillis replaces an idle resource, and the soft one does not'({ make, see }) {
+  async 'at min, idleTimeoutMillis replaces an idle resource, and the soft one does not'({
+    make,
+    see,
+  }) {
     const evicting = { min: 2, max: 2, evictionRunIntervalMillis: 5 };
     for (const name of ['idleTimeoutMillis', 'softIdleTimeoutMillis']) {
       const destroyed = [];

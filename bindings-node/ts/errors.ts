@@ -1,6 +1,7 @@
 /** The pool's errors, and how other people's are read. */
 import { inspect } from 'node:util';
 import type { Failure } from './addon';
+import { addon } from './native';
 
 /** The base of every error that the pool makes. */
 export class PoolError extends Error {
@@ -47,7 +48,7 @@ const permanentErrors = new WeakSet<object>();
  */
 export class PermanentError extends Error {
   constructor(cause: unknown) {
-    super(describe(cause), { cause });
+    super(addon.plainText(describe(cause)), { cause });
     permanentErrors.add(this);
   }
 }
@@ -81,7 +82,7 @@ export function show(value: unknown): string {
   return inspect(value, { depth: 1, breakLength: Infinity, customInspect: false });
 }
 
-/** The text of whatever a hook threw. */
+/** The text of whatever a hook threw. It is for the engine or `plainText`, which mask its passwords. */
 export function describe(thrown: unknown): string {
   try {
     if (typeof thrown === 'string') return thrown;

@@ -73,7 +73,8 @@ export class PoolLease<T> implements Lease<T> {
   }
 
   [inspect.custom](): string {
-    return `Lease { ${this.#token ? `pool: ${inspect(this.#token.driver.name)}` : 'released'} }`;
+    if (this.#token === undefined) return 'Lease { released }';
+    return `Lease { pool: ${inspect(addon.plainText(this.#token.driver.name))} }`;
   }
 
   /** If `reset` is still running afterwards, returns a promise of its end or its timeout. */

@@ -171,7 +171,7 @@ export class Pool<T> implements Types.PoolLike<T>, AsyncDisposable {
 
   [inspect.custom](): string {
     const { size, maxSize, inUse, waiting } = this.stats();
-    const { name, closed } = this;
+    const [name, closed] = [addon.plainText(this.name), this.closed];
     return `Pool ${inspect({ name, size, maxSize, inUse, waiting, closed }, { breakLength: 120 })}`;
   }
 }

@@ -1,6 +1,5 @@
 /** A drop-in for generic-pool 3.9's `createPool`. */
 import { EventEmitter } from 'node:events';
-import { inspect } from 'node:util';
 import millpond = require('millpond');
 import { Loans } from './loans';
 
@@ -35,6 +34,8 @@ class TimeoutError extends Error {
 }
 
 const LARGEST_POOL = 1_000_000;
+/** It does not quote the error, which may hold a password. */
+const LISTENER_THREW = "a factoryDestroyError listener threw; its error is this warning's cause";
 const DONE = Promise.resolve();
 
 /** generic-pool reads its numbers this way, so programs pass it strings from the environment. */
@@ -288,7 +289,7 @@ export class Pool<T> extends EventEmitter {
     track(
       this.#destroys,
       reported
-        .catch((error: unknown) => process.emitWarning(inspect(error)))
+        .catch((cause: unknown) => process.emitWarning(new Error(LISTENER_THREW, { cause })))
         .finally(() => clearTimeout(timer)),
     );
   }

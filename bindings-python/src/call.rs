@@ -1,7 +1,8 @@
 //! One call to borrow, open or close. The engine's [`Conversation`] says what to do next; this file
 //! only runs the hooks that it names, and waits.
 
-use crate::core::{Core, Waiter, When};
+use crate::core::{Core, Waiter};
+use crate::effects::When;
 use crate::errors::raise;
 use crate::hooks::HookRunner;
 use crate::interpreter::{Any, Strong, finalize, without_collecting};
@@ -14,8 +15,8 @@ use pyo3::prelude::*;
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use std::time::Duration;
 
-/// A waiting thread asks its driver for a new lock this often, which lets the driver try again to
-/// start a worker that the system has refused it.
+/// A waiting thread looks this often for a worker that the system has refused, since there may be no
+/// timer to ask for it again.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 /// Where a call has got to. `W` is what it is waiting for.
@@ -126,7 +127,7 @@ impl Call {
                 }
                 Next::AskAgain => News::Ready,
                 Next::Wait(ticket) => return Ok(Progress::Waiting(ticket)),
-                Next::Fail(error) => return Err(raise(py, error)),
+                Next::Fail(error) => return Err(raise(py, core.with_any_refusal(error))),
                 Next::Done => return Ok(Progress::Over(Answer::Nothing)),
                 Next::Closed(report) => return Ok(Progress::Over(Answer::Closed(report))),
                 Next::Lend(loan) => {
@@ -167,7 +168,8 @@ impl Call {
             if let Some(outcome) = mailbox.collect(None) {
                 return Ok(outcome);
             }
-            let lock = core.driver(py)?.new_wakeup()?;
+            let longest = core.make_up_for_refused_threads(py)?.unwrap_or(LONGEST_SLEEP);
+            let lock = callbacks::new_lock(py)?;
             let pause = core.drive(py, When::Now, |engine, effects| {
                 mailbox.collect_as_thread(lock.clone().into(), ticket, engine, effects)
             })?;
@@ -175,7 +177,7 @@ impl Call {
                 Pause::Over(outcome) => return Ok(outcome),
                 Pause::Brief => {}
                 Pause::Sleep(limit) => {
-                    let limit = limit.map_or(LONGEST_SLEEP, |limit| limit.min(LONGEST_SLEEP));
+                    let limit = limit.map_or(longest, |limit| limit.min(longest));
                     callbacks::acquire_lock(&lock, limit)?;
                 }
             }
@@ -194,7 +196,7 @@ impl Drop for Call {
             return;
         }
         finalize(|py| {
-            self.core.get().drive(py, When::Later, |engine, effects| {
+            self.core.get().drive(py, When::Dropping, |engine, effects| {
                 self.conversation.give_up(engine, effects);
                 self.mailbox.iter().for_each(|mailbox| mailbox.close(engine, effects));
             })

@@ -1,26 +1,34 @@
 //! Every call that this module makes to its Python half. `_native.pyi` has their types and meanings.
 
 use crate::cached::name;
-use crate::interpreter::{Any, Strong, call, call_method};
+use crate::interpreter::{Any, Strong, call, call_method, without_collecting};
 use once_cell::race::OnceBox;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyFloat, PyString};
+use pyo3::types::{PyBool, PyFloat, PyString, PyTuple};
 use std::time::Duration;
 
-/// The Python object that runs one pool's jobs and keeps its time.
+/// The Python object that runs one pool's jobs.
 pub struct Driver<'a, 'py>(pub &'a Any<'py>);
 
 impl<'py> Driver<'_, 'py> {
+    pub fn core(&self) -> PyResult<Any<'py>> {
+        self.0.getattr(name!(self.0.py(), "core"))
+    }
+
+    pub fn run(&self, job: &Any<'py>) -> PyResult<()> {
+        call_method(self.0, name!(self.0.py(), "run"), [job]).map(drop)
+    }
+
+    pub fn tell_events(&self, rows: &Any<'py>) -> PyResult<()> {
+        call_method(self.0, name!(self.0.py(), "tell_events"), [rows]).map(drop)
+    }
+
     pub fn dispatch(&self) -> PyResult<()> {
         call_method(self.0, name!(self.0.py(), "dispatch"), []).map(drop)
     }
 
     pub fn dispatch_later(&self) -> PyResult<()> {
         call_method(self.0, name!(self.0.py(), "dispatch_later"), []).map(drop)
-    }
-
-    pub fn recover(&self) -> PyResult<()> {
-        call_method(self.0, name!(self.0.py(), "recover"), []).map(drop)
     }
 
     pub fn new_wakeup(&self) -> PyResult<Any<'py>> {
@@ -46,6 +54,10 @@ impl<'py> Driver<'_, 'py> {
         call_method(self.0, name!(py, "on_release"), [&seconds(py, held)]).map(drop)
     }
 
+    pub fn is_too_late(&self, error: &Any<'py>) -> PyResult<bool> {
+        call_method(self.0, name!(self.0.py(), "is_too_late"), [error])?.extract()
+    }
+
     pub fn await_reset(&self, job: &Any<'py>, awaitable: &Any<'py>) -> PyResult<Option<Any<'py>>> {
         call_method(self.0, name!(self.0.py(), "await_reset"), [job, awaitable]).map(unless_none)
     }
@@ -69,6 +81,19 @@ pub fn find_core<'py>(source: &Any<'py>) -> PyResult<Any<'py>> {
 }
 
 // A waiting thread's wakeup is a `threading.Lock`, which Ctrl-C can interrupt and gevent can replace.
+
+/// A lock to sleep on until it is released.
+pub fn new_lock(py: Python<'_>) -> PyResult<Any<'_>> {
+    let lock = call_method(builtins(py)?.threading.bind(py), name!(py, "Lock"), [])?;
+    call_method(&lock, name!(py, "acquire"), []).map(|_| lock)
+}
+
+pub fn start_thread(py: Python<'_>, is_timer: bool, is_greenlet: bool) -> PyResult<()> {
+    let body = module(py)?.getattr(name!(py, "become_thread"))?;
+    let arguments = without_collecting(py, || PyTuple::new(py, [is_timer, is_greenlet]))?;
+    let thread = builtins(py)?.thread.bind(py);
+    call_method(thread, name!(py, "start_new_thread"), [&body, &arguments]).map(drop)
+}
 
 pub fn acquire_lock(lock: &Any<'_>, timeout: Duration) -> PyResult<()> {
     let py = lock.py();
@@ -132,13 +157,23 @@ struct Builtins {
     iter: Strong,
     next: Strong,
     repr: Strong,
+    // Whole modules, since gevent may yet replace their members.
+    thread: Strong,
+    threading: Strong,
 }
 
 fn builtins(py: Python<'_>) -> PyResult<&Builtins> {
     static BUILTINS: OnceBox<Builtins> = OnceBox::new();
+    let import = |name| py.import(name).map(|module| Strong::from(module.into_any()));
     let get = |name| py.import("builtins")?.getattr(name).map(Strong::from);
     BUILTINS.get_or_try_init(|| {
-        Ok(Box::new(Builtins { iter: get("iter")?, next: get("next")?, repr: get("repr")? }))
+        Ok(Box::new(Builtins {
+            iter: get("iter")?,
+            next: get("next")?,
+            repr: get("repr")?,
+            thread: import("_thread")?,
+            threading: import("threading")?,
+        }))
     })
 }
 

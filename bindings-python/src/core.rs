@@ -1,19 +1,19 @@
-//! One pool's engine, its resources, and the work that it has queued for its Python driver.
+//! One pool's engine, its resources, and its Python driver.
 
-use crate::callbacks::{self, Driver};
+use crate::callbacks::Driver;
+use crate::effects::{LoopWork, When};
 use crate::errors::{Exceptions, raise};
-use crate::interpreter::{Any, Exclusive, Strong, call, without_collecting};
+use crate::interpreter::{Any, Exclusive, Strong, call, weak, without_collecting};
 use crate::records;
 use crate::values::to_value;
+use millpond::Error;
 use millpond::engine::{
-    self, Borrower, Clock, Dialect, Effects, Engine, HookMark, Mailbox, Options, PerProcess, Site,
-    SlotId, SystemClock,
+    self, Backlog, Borrower, Clock, Dialect, Effects, Engine, HookMark, Mailbox, Options,
+    PerProcess, Site, SlotId, SystemClock,
 };
-use millpond::{Error, Event};
 use once_cell::race::OnceBox;
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString, PyTuple};
+use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, ffi};
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_ulong;
@@ -21,14 +21,6 @@ use std::sync::Arc;
 
 /// A waiting caller's mailbox. It holds the caller's wakeup, which is a lock or a future.
 pub type Waiter = Arc<Mailbox<Strong>>;
-
-/// When the driver is to do the work that an engine call has asked for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum When {
-    Now,
-    /// For finalizers, which may have interrupted code that holds a lock that `on_event` needs.
-    Later,
-}
 
 /// The hooks that a borrower runs itself.
 pub struct BorrowerHooks {
@@ -55,26 +47,20 @@ pub struct ProcessState {
     pub resources: Exclusive<BTreeMap<SlotId, Strong>>,
     pub exceptions: Exceptions,
     pub jobs: Exclusive<VecDeque<engine::Job>>,
-    backlog: Exclusive<Backlog>,
-    attached: OnceBox<Attached>,
+    pub loop_work: Exclusive<LoopWork>,
+    /// A threaded pool's events that a worker must tell.
+    pub backlog: Exclusive<Backlog>,
+    pub attached: OnceBox<Attached>,
     /// The thread that runs an async pool's event loop.
     loop_thread: Exclusive<Option<c_ulong>>,
 }
 
-struct Attached {
-    driver: Strong,
+pub struct Attached {
+    pub driver: Strong,
     /// Gives the calling task, or the id of the calling greenlet. Plain threads need none.
-    identify: Option<Strong>,
-}
-
-/// The driver's work other than jobs.
-#[derive(Default)]
-struct Backlog {
-    /// Futures that only their loop's thread may complete.
-    wakeups: Vec<Strong>,
-    overdue: Vec<SlotId>,
-    timer_moved: bool,
-    events: Vec<Event>,
+    pub identify: Option<Strong>,
+    /// The collector clears it on finding the core unreachable, even if a finalizer then revives that.
+    pub weak_core: Exclusive<Strong>,
 }
 
 fn this_thread() -> c_ulong {
@@ -141,62 +127,6 @@ impl Core {
         let result = tell(&self.engine, &mut effects);
         self.carry_out(py, when, &mut effects).map(|()| result)
     }
-
-    /// Wakes the waiters, and passes the other effects to the driver. Only the likes of Ctrl-C fail it.
-    pub fn carry_out(
-        &self,
-        py: Python<'_>,
-        when: When,
-        effects: &mut Effects<Waiter>,
-    ) -> PyResult<()> {
-        if effects.wakes.is_empty() && effects.nudge.is_none() && !effects.has_more_than_wakes() {
-            return Ok(());
-        }
-        let (mut woken, mut deferred) = (Ok(()), Vec::new());
-        self.engine.deliver(effects, |wakeup| {
-            if self.is_async && (when == When::Later || !self.is_on_loop_thread()) {
-                deferred.push(wakeup);
-            } else if let Err(interruption) = self.wake(wakeup.bind(py)) {
-                woken = Err(interruption);
-            }
-        });
-        if effects.has_more_than_wakes() || !deferred.is_empty() {
-            self.queue(deferred, effects);
-            self.notify_driver(py, when)?;
-        }
-        woken
-    }
-
-    fn wake(&self, wakeup: &Any<'_>) -> PyResult<()> {
-        if !self.is_async {
-            return callbacks::release_lock(wakeup);
-        }
-        match callbacks::complete_future(wakeup) {
-            // Its task was cancelled, or its loop has closed. The outcome is given back.
-            Err(error) if error.is_instance_of::<PyException>(wakeup.py()) => Ok(()),
-            result => result,
-        }
-    }
-
-    fn queue(&self, wakeups: Vec<Strong>, effects: &mut Effects<Waiter>) {
-        self.state().jobs.with(|jobs| jobs.extend(effects.jobs.drain(..)));
-        self.state().backlog.with(|backlog| {
-            backlog.wakeups.extend(wakeups);
-            backlog.overdue.append(&mut effects.overdue);
-            backlog.timer_moved |= effects.timer_moved;
-            backlog.events.append(&mut effects.events);
-        });
-    }
-
-    fn notify_driver(&self, py: Python<'_>, when: When) -> PyResult<()> {
-        let Some(attached) = self.state().attached.get() else { return Ok(()) };
-        let driver = Driver(attached.driver.bind(py));
-        let result = if when == When::Now { driver.dispatch() } else { driver.dispatch_later() };
-        if result.is_err() {
-            driver.recover()?;
-        }
-        result
-    }
 }
 
 #[pymethods]
@@ -247,10 +177,15 @@ impl Core {
         self.state().attached.get().map(|attached| attached.driver.bind(py).clone())
     }
 
-    fn attach<'py>(&self, driver: Any<'py>, identify: Option<Any<'py>>) -> Any<'py> {
-        let py = driver.py();
-        let attached = || Attached { driver: driver.into(), identify: identify.map(Strong::from) };
-        self.state().attached.get_or_init(|| Box::new(attached())).driver.bind(py).clone()
+    fn attach<'py>(
+        slf: &Bound<'py, Self>,
+        driver: Any<'py>,
+        identify: Option<Any<'py>>,
+    ) -> PyResult<Any<'py>> {
+        let (driver, identify) = (driver.into(), identify.map(Strong::from));
+        let attached = Attached { driver, identify, weak_core: Exclusive::new(weak(slf)?) };
+        let first = slf.get().state().attached.get_or_init(|| Box::new(attached));
+        Ok(first.driver.bind(slf.py()).clone())
     }
 
     fn set_loop_thread(&self, is_this_thread: bool) {
@@ -262,23 +197,17 @@ impl Core {
     }
 
     #[getter]
-    fn has_jobs(&self) -> bool {
-        self.state().jobs.with(|jobs| !jobs.is_empty())
+    fn is_busy(&self) -> bool {
+        self.workers().is_some_and(|workers| workers.is_busy(self.engine.key()))
     }
 
-    fn take_backlog<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        let Backlog { wakeups, overdue, timer_moved, events } =
-            self.state().backlog.replace(Backlog::default());
+    fn move_backlog(&self, py: Python<'_>, to: &Bound<'_, PyList>) -> PyResult<()> {
+        let LoopWork { wakeups, overdue, timer_moved, events } =
+            self.state().loop_work.replace(LoopWork::default());
         without_collecting(py, || {
             let wakeups: Vec<_> = wakeups.iter().map(|wakeup| wakeup.bind(py)).collect();
-            let events = events.into_iter().map(|event| records::event(py, self.name(), event));
-            (wakeups, overdue, timer_moved, events.collect::<PyResult<Vec<_>>>()?).into_pyobject(py)
+            to.append((wakeups, overdue, timer_moved, self.rows(py, events)?))
         })
-    }
-
-    fn call_as_hook(&self, function: &Any<'_>, argument: &Any<'_>) -> PyResult<()> {
-        let _mark = self.enter_hook(function.py())?;
-        call(function, [argument]).map(drop)
     }
 
     #[getter]
@@ -327,11 +256,11 @@ impl Core {
         let (state, show) = (self.state(), |object: &Strong| object.traverse(&visit));
         let BorrowerHooks { is_broken, reset, finish_reset, lend, revoke } = &self.hooks;
         [is_broken, reset, finish_reset, lend, revoke].into_iter().flatten().try_for_each(show)?;
-        if let Some(Attached { driver, identify }) = state.attached.get() {
+        if let Some(Attached { driver, identify, .. }) = state.attached.get() {
             identify.iter().chain([driver]).try_for_each(show)?;
         }
         state.resources.with(|resources| resources.values().try_for_each(show))?;
-        state.backlog.with(|backlog| backlog.wakeups.iter().try_for_each(show))?;
+        state.loop_work.with(|work| work.wakeups.iter().try_for_each(show))?;
         state.exceptions.traverse(&visit)
     }
 }

@@ -4,7 +4,7 @@
 //! aborts the process at the first Rust frame. Calls made here park the thread instead, as 3.14 does.
 
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyString, PyWeakrefReference};
 use pyo3::{PyClass, PyTraverseError, PyVisit, ffi};
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
@@ -80,12 +80,23 @@ pub fn without_collecting<T>(_attached: Python<'_>, body: impl FnOnce() -> T) ->
     result
 }
 
+/// Whether the interpreter is exiting, and so will run no other thread.
+pub fn is_finalizing() -> bool {
+    // SAFETY: it has no preconditions.
+    unsafe { ffi::Py_IsInitialized() == 0 }
+}
+
 /// A new object, made without starting a collection.
 pub fn allocate<T: PyClass>(py: Python<'_>, value: T) -> PyResult<Bound<'_, T>>
 where
     PyClassInitializer<T>: From<T>,
 {
     without_collecting(py, || Bound::new(py, value))
+}
+
+/// A weak reference, which gives `object` or `None` when it is called.
+pub fn weak(object: &Any<'_>) -> PyResult<Strong> {
+    without_collecting(object.py(), || Ok(PyWeakrefReference::new(object)?.into_any().into()))
 }
 
 /// Runs the body of a `Drop`, which may interrupt any Python code, even as that raises an exception.

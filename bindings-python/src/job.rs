@@ -1,6 +1,7 @@
 //! A hook that the driver must run, and report once.
 
-use crate::core::{Core, When};
+use crate::core::Core;
+use crate::effects::When;
 use crate::hooks::ResetAnswer;
 use crate::interpreter::{Any, Exclusive, Strong, allocate, finalize};
 use millpond::engine::{self, Clock, Created, Fault, Returning, SlotId, SystemClock, Verdict};
@@ -39,6 +40,13 @@ impl Job {
         };
         let (resource, process) = (core.get().resource(py, slot), std::process::id());
         allocate(py, Self { core, work: Exclusive::new(Some(work)), hook, slot, resource, process })
+    }
+
+    /// Runs a threaded pool's next job on this thread. Returns whether there was one.
+    pub fn run_next(core: &Bound<'_, Core>) -> PyResult<bool> {
+        let _mark = core.get().enter_hook(core.py())?;
+        let Some(job) = Self::take(core.clone())?.map(Strong::from) else { return Ok(false) };
+        core.get().driver(core.py())?.run(job.bind(core.py())).map(|()| true)
     }
 
     fn take_work(&self) -> Option<Work> {
@@ -98,18 +106,22 @@ impl Job {
         };
         core.state().resources.with(|resources| resources.insert(self.slot, resource.into()));
         let created = Ok(Created { handle: 0, resets });
-        core.drive(py, When::Now, |engine, effects| engine.created(job, created, effects))
+        core.drive(py, When::OnWorker, |engine, effects| engine.created(job, created, effects))
     }
 
     fn returned(&self, py: Python<'_>, answer: Any<'_>) -> PyResult<()> {
         match ResetAnswer::read(self.core.get(), answer) {
-            ResetAnswer::Known(result) => self.report(py, When::Now, result),
-            ResetAnswer::Other(_) => self.report(py, When::Now, Ok(Reset::Done)),
+            ResetAnswer::Known(result) => self.report(py, When::OnWorker, result),
+            ResetAnswer::Other(_) => self.report(py, When::OnWorker, Ok(Reset::Done)),
         }
     }
 
     fn failed(&self, error: &Any<'_>) -> PyResult<()> {
-        self.report(error.py(), When::Now, Err(self.core.get().state().exceptions.fault(error)?))
+        self.report(
+            error.py(),
+            When::OnWorker,
+            Err(self.core.get().state().exceptions.fault(error)?),
+        )
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -121,7 +133,7 @@ impl Job {
 impl Drop for Job {
     fn drop(&mut self) {
         if !self.is_reported() {
-            finalize(|py| self.report(py, When::Later, Err(Fault::said("it never ended"))));
+            finalize(|py| self.report(py, When::Dropping, Err(Fault::said("it never ended"))));
         }
     }
 }

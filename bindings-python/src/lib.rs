@@ -1,6 +1,6 @@
 //! `millpond._native`: the engine, and everything that happens on a borrower's own thread.
 //!
-//! The Python package around it runs the other hooks and keeps time. `_native.pyi` declares the
+//! The Python package around it runs the other hooks, on [`workers`] or in tasks. `_native.pyi` declares the
 //! interface between the two. One loan goes through these files in order:
 //!
 //! 1. [`pools`] has `borrow` and `acquire`.
@@ -19,6 +19,7 @@ mod call;
 mod callbacks;
 mod core;
 mod coroutine;
+mod effects;
 mod errors;
 mod gate;
 mod hooks;
@@ -33,6 +34,7 @@ mod site;
 mod source;
 mod task_call;
 mod values;
+mod workers;
 
 #[pyo3::pymodule(gil_used = false)]
 mod _native {
@@ -50,6 +52,7 @@ mod _native {
         source::Source,
         task_call::TaskCall,
         values::{already_configured, bad_hook, unconfigured},
+        workers::run_thread,
     };
 
     #[pymodule_export]

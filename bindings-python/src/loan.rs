@@ -1,6 +1,7 @@
 //! A resource in a borrower's hands, and each way in which its loan ends.
 
-use crate::core::{Core, When};
+use crate::core::Core;
+use crate::effects::When;
 use crate::errors::raise;
 use crate::hooks::{HookRunner, ResetAnswer, run_hook};
 use crate::interpreter::{Any, Exclusive, Strong, finalize};
@@ -150,7 +151,7 @@ impl Drop for Loan {
             // Someone may still be using the resource, so the pool forgets it and does not destroy it.
             let (core, loan) = (self.core.get(), self.loan);
             core.state().resources.with(|resources| resources.remove(&loan.slot()));
-            finalize(|py| core.drive(py, When::Later, |it, fx| it.abandon(loan, fx)).map(drop));
+            finalize(|py| core.drive(py, When::Dropping, |it, fx| it.abandon(loan, fx)).map(drop));
         }
     }
 }

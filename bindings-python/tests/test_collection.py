@@ -156,3 +156,36 @@ def test_a_pool_whose_hooks_are_its_own_methods_is_freed(api):
 
     api.scope(Own())
     eventually(lambda: gc.collect() >= 0 and not any(type(it) is Own for it in gc.get_objects()))
+
+
+@pytest.mark.parametrize("is_in_cycle", [False, True])
+def test_a_closed_pool_is_collected_with_its_lease_in_silence(is_in_cycle):
+    run_program(f"""
+        import asyncio, gc, time, millpond
+
+        def drop(*things):
+            things = list(things)
+            if {is_in_cycle}:
+                things.append(things)
+
+        def closed():
+            pool = millpond.Pool(object, None, on_event=id)
+            lease = pool.acquire()
+            pool.close(timeout=0)
+            return pool, lease
+
+        async def closed_async():
+            pool = millpond.AsyncPool(object, None, on_event=id)
+            lease = await pool.acquire()
+            await pool.close(timeout=0)
+            return pool, lease
+
+        async def main():
+            for _ in range(10):
+                drop(closed(), await closed_async())
+                await asyncio.sleep(0.02)
+                gc.collect()
+            await asyncio.sleep(0.1)
+
+        asyncio.run(main())
+    """)

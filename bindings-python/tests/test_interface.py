@@ -7,7 +7,7 @@ from pathlib import Path
 from millpond import _callbacks
 
 BINDING = Path(__file__).parents[1]
-OF_BUILTIN_TYPES = {"acquire", "release", "set_result", "close"}
+OF_PYTHONS_OWN = {"Lock", "acquire", "release", "start_new_thread", "set_result", "close"}
 
 
 def test_the_native_module_calls_exactly_what_is_declared():
@@ -15,4 +15,4 @@ def test_the_native_module_calls_exactly_what_is_declared():
     stub = ast.parse((BINDING / "python/millpond/_native.pyi").read_text())
     protocols = [it for it in stub.body if getattr(it, "name", "").endswith("Callbacks")]
     declared = {method.name for protocol in protocols for method in protocol.body}
-    assert set(called) == declared | set(_callbacks.__all__) | OF_BUILTIN_TYPES
+    assert set(called) == declared | set(_callbacks.__all__) | OF_PYTHONS_OWN

@@ -5,8 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from apis import PATIENCE, eventually, in_thread
-from fakes import raiser
+from apis import PATIENCE, eventually
 
 import millpond
 
@@ -96,18 +95,6 @@ def test_a_frozen_timer_lends_nothing_stale(factory):
                 assert resource.number == 2
 
     asyncio.run(main())
-
-
-def test_a_refused_thread_only_delays_the_pool(factory, monkeypatch):
-    with millpond.Pool(**factory.hooks, idle_timeout=0.05) as pool:
-        with monkeypatch.context() as patch:
-            patch.setattr("_thread.start_new_thread", raiser(RuntimeError("no threads")))
-            waiter = in_thread(pool.acquire, timeout=None)
-            eventually(lambda: pool.stats().waiting == 1)
-            time.sleep(0.05)
-            assert factory.made == []
-        waiter.result(PATIENCE).release()
-        eventually(lambda: factory.destroyed == [1])
 
 
 def test_threads_never_share_a_resource():

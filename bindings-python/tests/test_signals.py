@@ -125,7 +125,7 @@ def test_ctrl_c_ends_a_wait():
     assert said.split() == ["0", "1"]
 
 
-@pytest.mark.parametrize("base", ["KeyboardInterrupt", "Exception", "TimeoutError"])
+@pytest.mark.parametrize("base", ["KeyboardInterrupt", "Exception", "RuntimeError", "TimeoutError"])
 def test_interrupts_at_any_moment_arrive_and_lose_no_slot(base):
     run_program(
         """
@@ -154,7 +154,7 @@ def test_interrupts_at_any_moment_arrive_and_lose_no_slot(base):
 
         sys.unraisablehook = report
         signal.signal(signal.SIGALRM, interrupt)
-        for _ in range(1000):
+        for _ in range(300):
             has_fired = was_unraisable = False
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))

@@ -124,7 +124,7 @@ class AsyncPool(AsyncSource[T], BasePool, Generic[T]):
                 self._core = new
                 self._observers.follow(new)
         old.begin_close()
-        if old.driver is not None:
+        if isinstance(old.driver, TaskDriver):
             old.driver.dispatch_later()
 
     def _begin_close(self) -> None:

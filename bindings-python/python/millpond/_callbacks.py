@@ -6,8 +6,9 @@ from . import _errors
 from ._errors import AwaitableHookError, ConfigError, PermanentError, PoolError
 from ._proxy import proxy_for
 from ._signals import may_be_interrupt
+from ._thread_driver import become_thread
 
-__all__ = ["build_error", "describe", "is_misuse", "may_be_interrupt", "proxy_for"]
+__all__ = ["become_thread", "build_error", "describe", "is_misuse", "may_be_interrupt", "proxy_for"]
 
 
 def is_misuse(error: BaseException | None) -> bool:

@@ -1,7 +1,7 @@
 """What the drivers for threads and for asyncio share: how to call a hook and report its result.
 
-A driver does the work that its core has queued: jobs, the timer and events. Each process that uses
-a pool has a driver of its own. `_native.pyi` lists the methods that the core calls.
+A driver runs its core's jobs and tells its events. Each process that uses a pool has a driver of
+its own. `_native.pyi` lists the methods that the core calls.
 """
 
 from __future__ import annotations

@@ -6,7 +6,6 @@ drivers give it, and the functions in `_callbacks.py`. Python calls the rest.
 
 from asyncio import Future
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
-from threading import Lock
 from types import GenericAlias
 from typing import Any, Generic, Protocol, TypeVar, final, type_check_only
 
@@ -38,6 +37,7 @@ __all__ = [
     "bad_hook",
     "close_in_task",
     "close_on_thread",
+    "run_thread",
     "unconfigured",
 ]
 
@@ -53,15 +53,8 @@ class SourceCallbacks(Protocol):
 
 @type_check_only
 class DriverCallbacks(Protocol):
-    def dispatch(self) -> None:
-        """Does the work that the core has queued: its jobs and its backlog."""
-
-    def dispatch_later(self) -> None:
-        """Has `dispatch` called from elsewhere. It takes no lock and runs no user code."""
-
-    def recover(self) -> None:
-        """Makes good what one of those two has left half done, as after Ctrl-C."""
-
+    @property
+    def core(self) -> Core: ...
     def interpret(self, hook: str, answer: object) -> bool | Unfinished | Awaitable[object]:
         """What a borrower's hook means by an answer other than `None`, a bool or `Unfinished`."""
 
@@ -73,13 +66,24 @@ class DriverCallbacks(Protocol):
 
 @type_check_only
 class ThreadCallbacks(DriverCallbacks, Protocol):
-    def new_wakeup(self) -> Lock:
-        """A held lock for a borrower to sleep on."""
+    def run(self, job: Job) -> None:
+        """Runs the job's hook on this thread, and reports it."""
+
+    def tell_events(self, rows: list[Any]) -> None: ...
 
 @type_check_only
 class TaskCallbacks(DriverCallbacks, Protocol):
+    def dispatch(self) -> None:
+        """Does the work that the core has queued: its jobs and its backlog."""
+
+    def dispatch_later(self) -> None:
+        """Has `dispatch` called from elsewhere. It takes no lock and runs no user code."""
+
     def new_wakeup(self) -> Future[None]:
         """A future for a borrower to await."""
+
+    def is_too_late(self, error: BaseException) -> bool:
+        """Whether a future refused its result because its task was cancelled or its loop closed."""
 
     def await_reset(self, job: Job, awaitable: Awaitable[object]) -> Awaitable[None] | None:
         """Awaits what `reset` gave, and reports `job`. Gives what the releaser must wait for."""
@@ -214,6 +218,9 @@ class TaskSource(Source, Generic[_T_co]):
     @classmethod
     def __class_getitem__(cls, key: Any) -> GenericAlias: ...
 
+def run_thread(is_timer: bool, is_greenlet: bool) -> None:
+    """Serves every threaded pool, until it is no longer needed."""
+
 def close_on_thread(core: Core, timeout: Timeout, must_not_wait: bool) -> Any:
     """Closes `core`, and blocks until it can give the row of a `CloseReport`."""
 
@@ -279,12 +286,11 @@ class Core:
 
     def set_observed(self, is_observed: bool) -> None: ...
     @property
-    def has_jobs(self) -> bool: ...
-    def take_backlog(self) -> tuple[list[Future[None]], list[int], bool, list[Any]]:
-        """Futures to complete, slots whose hook is overdue, whether the timer moved, and events."""
+    def is_busy(self) -> bool:
+        """Whether the shared workers have something of this pool's to do."""
 
-    def call_as_hook(self, function: Callable[[Any], object], argument: object) -> None:
-        """Makes the call with `is_caller_in_hook` true."""
+    def move_backlog(self, to: list[tuple[list[Future[None]], list[int], bool, list[Any]]]) -> None:
+        """Appends the futures to complete, overdue slots, whether the timer moved, and events."""
 
     @property
     def is_caller_in_hook(self) -> bool: ...

@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import sys
 import weakref
-from asyncio import AbstractEventLoop, CancelledError, Future, TimerHandle
+from asyncio import AbstractEventLoop, CancelledError, Future, InvalidStateError, TimerHandle
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from contextvars import Context
 from functools import partial
 from inspect import isawaitable
+from typing import Any
 
 from ._driver import Driver
 from ._errors import ConfigError
@@ -35,6 +36,7 @@ class TaskDriver(Driver):
         super().__init__(core, hooks, observers)
         self._is_draining = False
         """Whether a loop has ended under the core, which is therefore closed."""
+        self._backlogs: list[tuple[list[Future[None]], list[int], bool, list[Any]]] = []
         self._set_loop(loop)
 
     @property
@@ -62,26 +64,37 @@ class TaskDriver(Driver):
             else:
                 self.dispatch_later()
             return
-        wakeups, overdue, timer_moved, events = self.core.take_backlog()
+        try:
+            self.core.move_backlog(self._backlogs)
+            while self._backlogs:
+                self._work_off_first_backlog()
+            while job := Job.take(self.core):
+                self._tasks.start_job(job)
+        except BaseException:
+            self.dispatch_later()
+            raise
+
+    def _work_off_first_backlog(self) -> None:
+        """It stays in the list until the steps that can be repeated are done, in case of Ctrl-C."""
+        wakeups, overdue, timer_moved, events = self._backlogs[0]
         for wakeup in wakeups:
             wake(wakeup)
         if overdue:
             self._tasks.cancel_overdue(set(overdue))
         if timer_moved:
             self._move_timer()
+        del self._backlogs[:1]
         if events:
             self.tell_events(events)
-        while job := Job.take(self.core):
-            self._tasks.start_job(job)
+
+    def is_too_late(self, error: BaseException) -> bool:
+        return isinstance(error, InvalidStateError) or self._loop.is_closed()
 
     def dispatch_later(self) -> None:
         loop = running_loop() if self._loop.is_closed() else self._loop
         if loop is not None and not sys.is_finalizing():
             with suppress(RuntimeError):  # It has just closed.
                 loop.call_soon_threadsafe(self.dispatch, context=Context())
-
-    def recover(self) -> None:
-        self.dispatch_later()
 
     def interpret(self, hook: str, answer: object) -> bool | Unfinished | Awaitable[object]:
         if hook == "is_broken" or not isawaitable(answer):

@@ -162,3 +162,6 @@ class Pooled:
         finally:
             if not self.loan.calls:
                 await resolved(self.driver.close())
+                if self.ended_class and self.handle is not None and not self.driver.is_async:
+                    # Its `__del__` then runs on this worker, where it can swallow no time limit.
+                    del self.loan.driver

@@ -8,8 +8,8 @@ use crate::records;
 use crate::values::to_value;
 use millpond::Error;
 use millpond::engine::{
-    self, Backlog, Borrower, Clock, Dialect, Effects, Engine, HookMark, Mailbox, Options,
-    PerProcess, Site, SlotId, SystemClock,
+    self, Backlog, Borrower, Clock, CloseInChild, Dialect, Effects, Engine, HookMark, Mailbox,
+    Options, PerProcess, Site, SlotId, SystemClock,
 };
 use once_cell::race::OnceBox;
 use pyo3::prelude::*;
@@ -45,6 +45,7 @@ pub struct Core {
 #[derive(Default)]
 pub struct ProcessState {
     pub resources: Exclusive<BTreeMap<SlotId, Strong>>,
+    pub descriptors: Exclusive<BTreeMap<SlotId, Vec<CloseInChild>>>,
     pub exceptions: Exceptions,
     pub jobs: Exclusive<VecDeque<engine::Job>>,
     pub loop_work: Exclusive<LoopWork>,
@@ -82,6 +83,12 @@ impl Core {
 
     pub fn resource(&self, py: Python<'_>, slot: SlotId) -> Option<Strong> {
         self.state().resources.with(|resources| resources.get(&slot).map(|it| it.share(py)))
+    }
+
+    /// The resource is no longer the pool's.
+    pub fn forget(&self, slot: SlotId) {
+        self.state().descriptors.with(|descriptors| descriptors.remove(&slot));
+        self.state().resources.with(|resources| resources.remove(&slot));
     }
 
     pub fn is_on_loop_thread(&self) -> bool {

@@ -4,7 +4,9 @@ use crate::core::Core;
 use crate::effects::When;
 use crate::hooks::ResetAnswer;
 use crate::interpreter::{Any, Exclusive, Strong, allocate, finalize};
-use millpond::engine::{self, Clock, Created, Fault, Returning, SlotId, SystemClock, Verdict};
+use millpond::engine::{
+    self, Clock, CloseInChild, Created, Fault, Returning, SlotId, SystemClock, Verdict,
+};
 use millpond::{Hook, Reset};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
@@ -56,7 +58,7 @@ impl Job {
     fn report(&self, py: Python<'_>, when: When, result: Result<Reset, Fault>) -> PyResult<()> {
         let (core, Some(work)) = (self.core.get(), self.take_work()) else { return Ok(()) };
         if matches!(&work, Work::Job(job) if job.hook() == Hook::Destroy) {
-            core.state().resources.with(|resources| resources.remove(&self.slot));
+            core.forget(self.slot);
         }
         core.drive(py, when, |engine, effects| match (work, result) {
             (Work::Reset(returning), result) => {
@@ -100,11 +102,21 @@ impl Job {
         self.work.with(|work| work.is_none())
     }
 
-    fn created(&self, py: Python<'_>, resource: Any<'_>, resets: bool) -> PyResult<()> {
+    fn created(
+        &self,
+        py: Python<'_>,
+        resource: Any<'_>,
+        resets: bool,
+        descriptors: Vec<i32>,
+    ) -> PyResult<()> {
         let (core, Some(Work::Job(job))) = (self.core.get(), self.take_work()) else {
             return Ok(());
         };
         core.state().resources.with(|resources| resources.insert(self.slot, resource.into()));
+        let descriptors: Vec<_> = descriptors.into_iter().filter_map(CloseInChild::new).collect();
+        if !descriptors.is_empty() {
+            core.state().descriptors.with(|all| all.insert(self.slot, descriptors));
+        }
         let created = Ok(Created { handle: 0, resets });
         core.drive(py, When::OnWorker, |engine, effects| engine.created(job, created, effects))
     }

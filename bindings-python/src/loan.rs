@@ -150,7 +150,7 @@ impl Drop for Loan {
         if self.is_current() {
             // Someone may still be using the resource, so the pool forgets it and does not destroy it.
             let (core, loan) = (self.core.get(), self.loan);
-            core.state().resources.with(|resources| resources.remove(&loan.slot()));
+            core.forget(loan.slot());
             finalize(|py| core.drive(py, When::Dropping, |it, fx| it.abandon(loan, fx)).map(drop));
         }
     }

@@ -1,6 +1,7 @@
 """At twice capacity, arrival order answers almost nobody in time, however callers give up."""
 
 import asyncio
+import signal
 import time
 from contextlib import suppress
 

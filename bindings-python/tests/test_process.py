@@ -129,6 +129,32 @@ def test_a_child_leaves_what_it_inherited_alone(tmp_path):
     assert said == "stale\n[(1,)] 3\n"
 
 
+def test_a_child_closes_its_copies_of_the_named_descriptors():
+    run_program("""
+        import os, socket, millpond
+
+        named = lambda it: [it.fileno()]
+        ours, theirs = socket.socketpair()
+        pool = millpond.Pool(lambda: ours, socket.socket.close, close_in_child=named)
+        pool.open()
+        may_end, tell = os.pipe()
+        if os.fork() == 0:
+            os.close(tell)
+            os.read(may_end, 1)
+            os._exit(0)
+        with pool.borrow() as link:
+            link.send(b"parent")
+        pool.close()
+        theirs.settimeout(20)
+        assert (theirs.recv(10), theirs.recv(10)) == (b"parent", b"")
+    """)
+
+
+def test_a_close_in_child_that_fails_is_logged(api, caplog):
+    api.scope(api.Pool(object, None, close_in_child=lambda _: ["3"]))
+    assert "close_in_child must give file descriptors" in caplog.text
+
+
 @pytest.mark.parametrize("patched", ["before the import", "after the import", "after configure"])
 def test_gevent(patched):
     said = run_program(

@@ -108,6 +108,8 @@ def test_an_unknown_driver_is_kept_unless_a_call_was_cut_short():
         assert pool.stats().idle == 0
 
 
+# A limit can land between the making of a coroutine and its first step.
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 @pytest.mark.usefixtures("postgres")
 @pytest.mark.parametrize(
     "connect",

@@ -33,9 +33,9 @@ class AsyncSource(TaskSource[T]):
 class AsyncPool(AsyncSource[T], BasePool, Generic[T]):
     """A pool for asyncio tasks, with the arguments of `Pool`. It starts nothing until it is used.
 
-    Hooks run on the event loop, and any but `is_broken`, `keep_on`, `lend` and `revoke` may return
-    an awaitable. The pool belongs to the loop that first uses it; once that loop has closed, it
-    starts again, empty, on the next.
+    Hooks run on the event loop, and any but `is_broken`, `keep_on`, `lend`, `revoke` and
+    `close_in_child` may return an awaitable. The pool belongs to the loop that first uses it; once
+    that loop has closed, it starts again, empty, on the next.
 
     An `async with` statement closes the pool at its end, and so does dropping it.
     """

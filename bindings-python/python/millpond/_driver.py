@@ -7,6 +7,7 @@ its own. `_native.pyi` lists the methods that the core calls.
 from __future__ import annotations
 
 import logging
+from array import array
 from collections.abc import Awaitable, Callable, Iterable
 from inspect import isawaitable
 from typing import Any, TypeVar
@@ -40,11 +41,20 @@ class Driver:
         """Tells the core that the job's hook has returned `result`."""
         name = job.hook
         if name == "create":
-            job.created(result, has_reset(self._hooks, result))
+            job.created(result, has_reset(self._hooks, result), self._descriptors_of(result))
         elif name == "validate":
             job.returned(result is None or bool(result))
         else:
             job.returned(result if name in ("reset", "finish_reset") else None)
+
+    def _descriptors_of(self, resource: object) -> array[int]:
+        try:
+            hook = self._hooks.get("close_in_child")
+            return array("i", () if hook is None else hook(resource))
+        except Exception:
+            # The resource exists, and must reach the pool to be destroyed.
+            logger.exception("pool %r: close_in_child must give file descriptors", self.core.name)
+            return array("i")
 
     def interpret(self, hook: str, answer: object) -> bool | Unfinished | Awaitable[object]:
         if isawaitable(answer):

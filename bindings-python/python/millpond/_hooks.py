@@ -13,7 +13,7 @@ from ._native import bad_hook
 
 Hooks = dict[str, Callable[..., Any]]
 
-NEVER_AWAITED = ("is_broken", "keep_on", "lend", "revoke")
+NEVER_AWAITED = ("is_broken", "keep_on", "lend", "revoke", "close_in_child")
 AWAITED = ("create", "destroy", "validate", "reset", "finish_reset", "abort", "on_event")
 
 roll_back = methodcaller("rollback")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from types import EllipsisType
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
@@ -46,4 +46,5 @@ if TYPE_CHECKING:
         revoke: Callable[[T], object] | None
         is_broken: Callable[[T], object] | None
         keep_on: KeepOn[T] | None
+        close_in_child: Callable[[T], Iterable[int]] | None
         abort: Callable[[T], object] | None

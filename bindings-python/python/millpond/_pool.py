@@ -27,7 +27,8 @@ class Pool(ThreadSource[T], BasePool, Generic[T]):
     `create()` makes a resource and `destroy(resource)` closes one (`None` if there is no need).
     Both run on the pool's own threads, so a resource must work on any thread. The optional hooks
     are `validate`, `reset` (by default a DB-API connection's `rollback()`), `finish_reset`,
-    `is_broken`, `keep_on`, `abort`, `lend` and `revoke`; `Options` lists the other keywords.
+    `is_broken`, `keep_on`, `abort`, `lend`, `revoke` and `close_in_child`; `Options` lists the
+    other keywords.
 
     A `with` statement closes the pool at its end, and so does dropping it.
     """

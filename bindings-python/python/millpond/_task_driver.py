@@ -22,6 +22,7 @@ from ._native import PENDING, Core, Job, PendingRelease, Unfinished, close_in_ta
 from ._observers import Observers
 from ._options import Timeout
 from ._records import CloseReport, Event, report_from
+from ._signals import may_be_interrupt
 
 GRACE = 0.5
 """How long destroys and listeners get as a loop ends: enough for a goodbye, and no more."""
@@ -70,8 +71,9 @@ class TaskDriver(Driver):
                 self._work_off_first_backlog()
             while job := Job.take(self.core):
                 self._tasks.start_job(job)
-        except BaseException:
-            self.dispatch_later()
+        except BaseException as error:
+            if may_be_interrupt(error):
+                self.dispatch_later()
             raise
 
     def _work_off_first_backlog(self) -> None:

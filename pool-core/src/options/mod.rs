@@ -126,7 +126,7 @@ impl Options {
 fn hook_names(dialect: Dialect) -> impl Iterator<Item = String> {
     let own: &[_] = match dialect {
         Dialect::Rust | Dialect::C => &["abort"],
-        Dialect::Python => &["abort", "lend", "revoke", "keep_on"],
+        Dialect::Python => &["abort", "lend", "revoke", "keep_on", "close_in_child"],
         Dialect::Node => &["lend", "revoke", "keep_on", "trace_borrows"],
     };
     ["create", "destroy", "validate", "reset", "finish_reset", "is_broken", "on_event"]

@@ -189,6 +189,7 @@ class MillpondPool(pool.Pool):
             "finish_reset",
             "is_broken",
             "keep_on",
+            "close_in_child",
             "abort",
             "lend",
             "revoke",
@@ -204,6 +205,7 @@ class MillpondPool(pool.Pool):
         )
         reset = _Entry.reset_in_greenlet if self._dialect.is_async else _Entry.reset
         hooks["reset"] = reset if resets else None
+        hooks["close_in_child"] = _Entry.close_in_child
         hooks["finish_reset"] = lambda it, timeout: it.driver.finish_reset(timeout)
         if self._dialect.is_async:
             return millpond.AsyncPool(**hooks, **options)

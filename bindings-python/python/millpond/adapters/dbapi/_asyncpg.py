@@ -82,6 +82,9 @@ class Asyncpg(SessionDriver):
         """asyncpg reads its socket all the time, and so sees it close."""
         return self.session.is_retired or bool(self.connection.is_closed())
 
+    def descriptors(self) -> list[int]:
+        return [self.connection._transport.get_extra_info("socket").fileno()]
+
     def cancel(self) -> Any:
         """Closing cancels what is running, and waits for that."""
         return self.connection.close()

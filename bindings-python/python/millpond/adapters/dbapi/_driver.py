@@ -149,6 +149,10 @@ class Driver:
     def note_call(self, name: str, args: tuple[Any, ...]) -> None:
         """A handle is passing on a call, or giving away the connection itself."""
 
+    def descriptors(self) -> list[int]:
+        """Those of which a forked child must close its copies."""
+        return [] if self.socket is None else [self.socket]
+
     def note_error(self, error: BaseException) -> None:
         """A borrower's call raised `error`."""
 

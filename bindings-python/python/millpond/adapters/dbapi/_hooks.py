@@ -24,7 +24,7 @@ def pool_arguments(connect: Any, options: dict[str, Any], is_async: bool) -> dic
         )
     options["keep_on"] = as_predicate(options.get("keep_on"))
     for name, value in (options | {"connect": connect}).items():
-        if name in ("create", "finish_reset", "lend", "revoke"):
+        if name in ("create", "finish_reset", "lend", "revoke", "close_in_child"):
             raise ConfigError(f"{name} is not an option here: the adapter has its own")
         if name in _USERS_HOOKS and not (value is None or callable(value)):
             raise ConfigError(f"{name} must be a function or None, not {type(value).__name__}")
@@ -52,7 +52,8 @@ def pool_arguments(connect: Any, options: dict[str, Any], is_async: bool) -> dic
         return it.is_in_step() and (is_wanted or keep_on(error, it.driver.given))
 
     hooks: dict[str, Any] = {
-        name: getattr(Pooled, name) for name in ("lend", "revoke", "reset", "is_broken")
+        name: getattr(Pooled, name)
+        for name in ("lend", "revoke", "reset", "is_broken", "close_in_child")
     }
     hooks["keep_on"] = keeps
     hooks["create"] = lambda: carried_out(_create(settings), is_async)

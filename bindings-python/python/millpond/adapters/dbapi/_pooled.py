@@ -1,6 +1,7 @@
 """The resource of a database pool: one connection, from its making to its end."""
 
 import asyncio
+import os
 import threading
 import time
 from collections.abc import Callable
@@ -23,8 +24,18 @@ _PAUSES = (0.02, 0.2, 0.2, 0.2)
 _SECONDS_BETWEEN_LOOKS = 0.002
 _ENDED = Ended()
 
-#: By the id of the connection, which its driver keeps alive.
-_drivers: WeakValueDictionary[int, Driver] = WeakValueDictionary()
+#: By the id of the connection, which each keeps alive.
+_pooled: "WeakValueDictionary[int, Pooled]" = WeakValueDictionary()
+
+
+def _end_inherited_loans() -> None:
+    """A child that leaves a `with connection` would commit or roll back its parent's work."""
+    for each in list(_pooled.values()):
+        each.loan.shut()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_end_inherited_loans)
 
 
 async def watched(
@@ -43,7 +54,7 @@ async def watched(
             raise
         kind = driver_for(given := given_by(made))
         statements = statements_of(kind.find_in(given))
-    if id(given) in _drivers:  # It may be lent, so we must not touch it.
+    if id(given) in _pooled:  # It may be lent, so we must not touch it.
         raise ConfigError("connect returned the same connection twice; it must make a new one")
     if statements is not None or not (settings.resets_session and issubclass(kind, SessionDriver)):
         return made, statements or []
@@ -55,7 +66,7 @@ async def watched(
 
 class Pooled:
     def __init__(self, driver: Driver, statements: list[Statement]) -> None:
-        self.driver = _drivers[id(driver.given)] = driver
+        self.driver = driver
         given, self.ended_class = driver.given, None
         if driver.io_methods and given is driver.connection:
             self.handle_class, self.ended_class = twin_classes(type(given), type(driver))
@@ -64,6 +75,7 @@ class Pooled:
         self.handle: Any = None
         self.loan = Loan()
         self.needs_reset = False
+        _pooled[id(given)] = self
         for sql, values in statements:
             if isinstance(driver, SessionDriver):
                 driver.session.hear(sql, [it if isinstance(it, str) else None for it in values])
@@ -98,6 +110,9 @@ class Pooled:
         if self.needs_reset and (self.loan.calls or self.loan.is_spoiled):
             return True
         return self.driver.is_unfit(self.needs_reset)
+
+    def close_in_child(self) -> list[int]:
+        return self.driver.descriptors()
 
     def is_in_step(self) -> bool:
         return not (self.loan.calls or self.loan.is_in_doubt or self.driver.is_busy())
@@ -153,7 +168,7 @@ class Pooled:
                 driver.abort()
             while loan.calls:
                 await resolved(sleep(_SECONDS_BETWEEN_LOOKS))
-            _drivers.pop(id(driver.given), None)
+            _pooled.pop(id(driver.given), None)
 
     async def destroy(self, own: Callable[[Any], object] | None) -> None:
         try:

@@ -145,7 +145,7 @@ impl Workers {
     fn run_tasks(
         &self,
         py: Python<'_>,
-        take: fn(&mut Scheduler<Task, Wakeup>, Tick) -> Option<(Task, Running)>,
+        take: impl Fn(&mut Scheduler<Task, Wakeup>, Tick) -> Option<(Task, Running)>,
     ) {
         while !self.is_inherited()
             && let Some((task, running)) =

@@ -384,7 +384,7 @@ def test_connect_that_repeats_itself_is_explained_and_harms_no_borrower(connect,
     only = (driver or connect)()
     with dbapi.pool(lambda: only) as pool:
         with pool.borrow(), pytest.raises(millpond.PoolError, match="same connection twice"):
-            pool.acquire()
+            pool.acquire(timeout=0.5)
         with pool.borrow() as connection:
             assert dbapi.unwrap(connection) is only
             assert (pool.stats().created, pool.stats().destroyed) == (1, 0)

@@ -167,9 +167,9 @@ def test_recycle_of_zero_lends_each_connection_once(make_engine):
 
 def test_creator_that_repeats_itself_is_explained(make_engine):
     only = sqlite3.connect(":memory:", check_same_thread=False)
-    engine = make_engine("sqlite://", creator=lambda: only)
+    engine = make_engine("sqlite://", creator=lambda: only, pool_timeout=0.5)
     with engine.connect() as connection:
-        with pytest.raises(millpond.ConfigError, match="same connection twice"):
+        with pytest.raises(exc.TimeoutError, match="same connection twice"):
             engine.connect()
         assert connection.exec_driver_sql("select 1").scalar() == 1
 

@@ -55,7 +55,7 @@ struct ConfigError : PoolError {
 /// password. The breaker opens at once, retries are few, and callers get `cause` as their cause.
 class PermanentError : public std::exception {
 public:
-    explicit PermanentError(const std::exception_ptr &cause) noexcept : cause_(cause) {}
+    explicit PermanentError(std::exception_ptr cause) noexcept { cause_ = std::move(cause); }
 
     const char *what() const noexcept override { return "a permanent failure"; }
 

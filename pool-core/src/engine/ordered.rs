@@ -47,7 +47,7 @@ impl<K: Copy + Ord> Ordered<K> {
     }
 
     /// `id` must not be in the queue.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, id: u32, key: K) {
         let mut link = Link { key, prev: self.tail, next: END };
         if self.links.len() <= id as usize {
@@ -56,13 +56,23 @@ impl<K: Copy + Ord> Ordered<K> {
         match self.links.get_mut(self.tail as usize) {
             Some(tail) if key < tail.key => {
                 link.prev = STRAGGLER;
-                self.stragglers.insert((key, id));
+                self.insert_straggler(id, key);
             }
             Some(tail) => (tail.next, self.tail) = (id, id),
             None => (self.head, self.tail) = (id, id),
         }
         self.links[id as usize] = link;
         self.len += 1;
+    }
+
+    #[inline(never)]
+    fn insert_straggler(&mut self, id: u32, key: K) {
+        self.stragglers.insert((key, id));
+    }
+
+    #[inline(never)]
+    fn remove_straggler(&mut self, id: u32, key: K) {
+        self.stragglers.remove(&(key, id));
     }
 
     #[cold]
@@ -73,13 +83,12 @@ impl<K: Copy + Ord> Ordered<K> {
     }
 
     /// `id` must be in the queue.
-    #[inline]
+    #[inline(always)]
     pub fn remove(&mut self, id: u32) {
         let Link { key, prev, next } = self.links[id as usize];
         self.len -= 1;
         if prev == STRAGGLER {
-            self.stragglers.remove(&(key, id));
-            return;
+            return self.remove_straggler(id, key);
         }
         if self.cursor == id {
             self.cursor = prev;
@@ -88,12 +97,17 @@ impl<K: Copy + Ord> Ordered<K> {
         *self.links.get_mut(next as usize).map_or(&mut self.tail, |link| &mut link.prev) = prev;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn first(&self) -> Option<u32> {
         let head = self.links.get(self.head as usize).map(|link| (link.key, self.head));
         if self.stragglers.is_empty() {
             return head.map(|(_, id)| id);
         }
+        self.first_with_stragglers(head)
+    }
+
+    #[inline(never)]
+    fn first_with_stragglers(&self, head: Option<(K, u32)>) -> Option<u32> {
         head.into_iter().chain(self.stragglers.first().copied()).min().map(|(_, id)| id)
     }
 

@@ -52,6 +52,11 @@ impl Jobs {
         self.to_destroy.push_back(id);
     }
 
+    #[inline]
+    pub fn has_queued_destroys(&self) -> bool {
+        !self.to_destroy.is_empty()
+    }
+
     /// The next resource to destroy, unless too many destroys are `running`.
     #[inline]
     pub fn next_destroy(&mut self, running: usize) -> Option<SlotId> {

@@ -311,6 +311,11 @@ impl Inventory {
     }
 
     #[inline]
+    pub fn has_queued_destroys(&self) -> bool {
+        self.jobs.has_queued_destroys()
+    }
+
+    #[inline(never)]
     pub fn start_queued_destroys<W>(&mut self, step: &mut Step<'_, W>) {
         while let Some(id) = self.jobs.next_destroy(self.resources.count(State::Destroying)) {
             self.start_destroy(id, step);

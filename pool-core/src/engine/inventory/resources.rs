@@ -133,7 +133,8 @@ impl Resources {
     #[inline]
     pub(super) fn set_state(&mut self, id: SlotId, state: State) {
         let record = &mut self.records[id as usize];
-        if !record.is_stuck {
+        // A hand-over leaves the state as it is. Writing the counts anyway would stall the next sum of them.
+        if !record.is_stuck && record.state != state {
             self.counts[record.state as usize] -= 1;
             self.counts[state as usize] += 1;
         }

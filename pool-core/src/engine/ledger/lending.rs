@@ -152,7 +152,7 @@ impl<W: Clone> Ledger<W> {
     }
 
     /// Lends a resource that is fit, and in no idle list, to a waiter.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hand_over(&mut self, id: SlotId, waiter: WaiterId, step: &mut Step<'_, W>) {
         if self.queue.first() != Some(waiter) {
             self.note_passing_over(step);
@@ -163,6 +163,7 @@ impl<W: Clone> Ledger<W> {
     }
 
     #[cold]
+    #[inline(never)]
     fn note_passing_over(&mut self, step: &mut Step<'_, W>) {
         if !self.reporter.is_overloaded() {
             self.reporter.overload_began(&self.describe_counts(), step);
@@ -171,7 +172,7 @@ impl<W: Clone> Ledger<W> {
     }
 
     /// Starts the validations and creates that `callers` and `min_size` need.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_jobs_for(&mut self, callers: usize, step: &mut Step<'_, W>) {
         self.idle.start_validations(callers, &mut self.inventory, step);
         if self.inventory.expected.validations() > 0 && callers > 0 {
@@ -184,6 +185,7 @@ impl<W: Clone> Ledger<W> {
 
     /// This is apart so that a hand-over pays nothing for it.
     #[cold]
+    #[inline(never)]
     fn start_creates_beside_validations(&mut self, callers: usize, step: &mut Step<'_, W>) {
         let are_validations_slow = self.inventory.are_validations_slow(step);
         let demand = Demand { callers, is_opening: self.queue.has_open(), are_validations_slow };
@@ -205,6 +207,7 @@ impl<W: Clone> Ledger<W> {
     }
 
     /// With the breaker open, fails the callers who have nothing to wait for, from the back of the queue.
+    #[inline(never)]
     pub(super) fn fail_hopeless_waiters(&mut self, step: &mut Step<'_, W>) {
         let with_hope = self.supply.callers_with_hope(&self.inventory, step);
         if self.queue.demand() <= with_hope {

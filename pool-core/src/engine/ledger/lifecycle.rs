@@ -87,6 +87,7 @@ impl<W: Clone> Ledger<W> {
     }
 
     /// Wakes each caller of `open` or `close` whose wait is over.
+    #[inline(never)]
     pub(super) fn answer_open_and_close(&mut self, step: &mut Step<'_, W>) {
         while let Some(id) = self.queue.waiting_for(Goal::Open) {
             let breaker = self.supply.breaker();

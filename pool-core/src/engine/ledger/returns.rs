@@ -9,7 +9,7 @@ use crate::event::{Hook, Reason};
 
 impl<W: Clone> Ledger<W> {
     /// A loan has ended, and no hook has looked at the resource.
-    #[inline]
+    #[inline(always)]
     pub fn take_back(&mut self, returning: Returning, ending: Ending, step: &mut Step<'_, W>) {
         step.reuse(returning.slot.stamp());
         let id = self.idle.receive(&returning, &mut self.inventory.resources);
@@ -67,7 +67,7 @@ impl<W: Clone> Ledger<W> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn place_returned(&mut self, id: SlotId, step: &mut Step<'_, W>) {
         if let Some(reason) = self.inventory.reason_to_retire(id, step.latest()) {
             self.inventory.retire(id, reason, step);

@@ -22,15 +22,18 @@ impl<W: Clone> Ledger<W> {
         result
     }
 
-    /// Does everything that the last event has made possible.
-    #[inline]
+    /// Does everything that the last event has made possible. Its checks are inlined into each call,
+    /// and the work that they lead to is not, since a hand-over needs none of it.
+    #[inline(always)]
     fn settle(&mut self, step: &mut Step<'_, W>) {
         self.serve(step);
         self.start_jobs_for(self.queue.demand(), step);
         if self.supply.breaker().is_open() {
             self.fail_hopeless_waiters(step);
         }
-        self.inventory.start_queued_destroys(step);
+        if self.inventory.has_queued_destroys() {
+            self.inventory.start_queued_destroys(step);
+        }
         if self.queue.has_open_or_close() {
             self.answer_open_and_close(step);
         }
@@ -39,6 +42,7 @@ impl<W: Clone> Ledger<W> {
         }
     }
 
+    #[inline(never)]
     fn stop_timer_if_unused(&mut self, step: &mut Step<'_, W>) {
         let is_unused = self.queue.is_empty() && self.inventory.size_to_keep() == 0;
         if is_unused && step.timer.next_tick() != Tick::NEVER {

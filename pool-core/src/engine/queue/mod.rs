@@ -73,7 +73,7 @@ pub(super) struct Queue<W> {
     overtaking_until: Option<Tick>,
     overload: Overload,
     waited: u64,
-    wait_time: Duration,
+    wait_nanos: u128,
 }
 
 /// Who is waiting.
@@ -89,7 +89,7 @@ impl<W: Clone> Queue<W> {
             overtaking_until: None,
             overload: Overload::default(),
             waited: 0,
-            wait_time: Duration::ZERO,
+            wait_nanos: 0,
         }
     }
 
@@ -162,7 +162,8 @@ impl<W: Clone> Queue<W> {
 
     /// How many callers have had to queue, and the sum of their finished waits.
     pub fn totals(&self) -> (u64, Duration) {
-        (self.waited, self.wait_time)
+        let (secs, nanos) = (self.wait_nanos / 1_000_000_000, self.wait_nanos % 1_000_000_000);
+        (self.waited, Duration::new(secs as u64, nanos as u32))
     }
 }
 
@@ -255,7 +256,7 @@ impl<W: Clone> Queue<W> {
         if waiter.goal == Goal::Loan {
             self.for_loans.remove(id);
             let left = if waiter.is_timed_coarsely { step.coarse() } else { step.now() };
-            self.wait_time += (left - waiter.since).into();
+            self.wait_nanos += u128::from((left - waiter.since).0);
             self.end_overtaking();
             if self.borrowers() == 0 {
                 self.overload.forget();

@@ -5,7 +5,8 @@ import errno
 import signal
 import sqlite3
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -19,12 +20,29 @@ class TimeLimit(Exception):
     pass
 
 
+def time_is_up(*_):
+    raise TimeLimit
+
+
+class Limiter:
+    def __call__(self, *_):
+        raise TimeLimit
+
+
+@contextmanager
+def handling(handler):
+    previous = signal.signal(signal.SIGUSR1, handler)
+    try:
+        yield lambda *_: signal.raise_signal(signal.SIGUSR1)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+
+
 @pytest.fixture
 def ring():
     """A function in which a signal handler raises."""
-    previous = signal.signal(signal.SIGUSR1, raiser(TimeLimit))
-    yield lambda *_: signal.raise_signal(signal.SIGUSR1)
-    signal.signal(signal.SIGUSR1, previous)
+    with handling(time_is_up) as function:
+        yield function
 
 
 @pytest.mark.parametrize(
@@ -72,19 +90,29 @@ def test_a_time_limit_reaches_the_caller_wherever_it_lands(factory, ring, place)
     factory.assert_whole()
 
 
-@pytest.mark.usefixtures("ring")
+@pytest.mark.parametrize(
+    "handler", [time_is_up, partial(time_is_up), Limiter(), Limiter().__call__]
+)
+def test_only_what_a_handler_raised_leaves_a_hook(factory, handler):
+    with handling(handler) as ring:
+        with millpond.Pool(**factory.hooks, reset=raiser(TimeLimit)) as pool:
+            pool.acquire().release()
+        with millpond.Pool(**factory.hooks, reset=ring) as pool, pytest.raises(TimeLimit):
+            pool.acquire().release()
+    assert len(factory.told("hook_failure")) == 2
+
+
 @pytest.mark.parametrize(
     "error", [OSError(errno.EPIPE, "gone"), sqlite3.OperationalError(), millpond.PoolError()]
 )
-def test_a_failure_that_no_handler_raised_stays_in_the_pool(factory, error):
-    with millpond.Pool(**factory.hooks, reset=raiser(error)) as pool:
+def test_a_failure_that_no_native_handler_raised_stays_in_the_pool(factory, error):
+    with handling(print), millpond.Pool(**factory.hooks, reset=raiser(error)) as pool:
         pool.acquire().release()
     assert [it.error for it in factory.told("hook_failure")] == [error]
 
 
-@pytest.mark.usefixtures("ring")
-def test_a_failure_that_a_handler_may_have_raised_reaches_only_the_main_thread(factory):
-    with millpond.Pool(**factory.hooks, reset=raiser(TimeoutError())) as pool:
+def test_a_failure_that_a_native_handler_may_have_raised_reaches_only_the_main_thread(factory):
+    with handling(print), millpond.Pool(**factory.hooks, reset=raiser(TimeoutError())) as pool:
         in_thread(lambda: pool.acquire().release()).result(PATIENCE)
         with pytest.raises(TimeoutError):
             pool.acquire().release()

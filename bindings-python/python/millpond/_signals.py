@@ -1,7 +1,7 @@
 """Whether an exception that has come out of a hook may be a signal handler's, such as a time limit.
 
-Python does not mark such an exception, so the pool can only rule a handler out. What is left goes
-to the caller: it is safer to show it a hook's failure than to swallow its time limit.
+One that a handler in Python raised has that very function in its traceback. Any other handler
+leaves no trace, and then it is safer to show the caller a hook's failure than to swallow its limit.
 """
 
 from __future__ import annotations
@@ -9,8 +9,10 @@ from __future__ import annotations
 import signal
 import sys
 import threading
-from contextlib import suppress
-from types import BuiltinFunctionType, ModuleType
+from collections.abc import Iterator
+from functools import partial
+from traceback import walk_tb
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 
 from ._errors import PoolError
 
@@ -18,7 +20,12 @@ from ._errors import PoolError
 def may_be_interrupt(error: BaseException) -> bool:
     if not isinstance(error, Exception):
         return True
-    return _may_run_handlers() and not _has_known_source(error) and _has_handlers()
+    if not _may_run_handlers():
+        return False
+    codes = [_code_of(it) for it in _handlers()]
+    if any(frame.f_code is it for frame, _ in walk_tb(error.__traceback__) for it in codes):
+        return True
+    return None in codes and not _has_known_source(error)
 
 
 def threads_are_greenlets() -> bool:
@@ -29,14 +36,19 @@ def _may_run_handlers() -> bool:
     return threads_are_greenlets() or threading.get_ident() == threading.main_thread().ident
 
 
-def _has_handlers() -> bool:
-    numbers = signal.valid_signals()
-    if asyncio := sys.modules.get("asyncio"):
-        with suppress(RuntimeError):
-            asyncio.get_running_loop()
-            numbers.discard(signal.SIGINT)  # `asyncio.run` has a handler for it, which cancels.
-    handlers = map(signal.getsignal, numbers)
-    return any(callable(it) and it is not signal.default_int_handler for it in handlers)
+def _handlers() -> Iterator[object]:
+    handlers = map(signal.getsignal, signal.valid_signals())
+    return (it for it in handlers if callable(it) and it is not signal.default_int_handler)
+
+
+def _code_of(handler: object) -> CodeType | None:
+    """What runs first when `handler` is called, unless that is not Python."""
+    if isinstance(handler, partial):
+        return _code_of(handler.func)
+    if isinstance(handler, MethodType):
+        return _code_of(handler.__func__)
+    function = handler if isinstance(handler, FunctionType) else type(handler).__call__
+    return function.__code__ if isinstance(function, FunctionType) else None
 
 
 def _has_known_source(error: Exception) -> bool:

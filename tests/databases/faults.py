@@ -317,6 +317,8 @@ def forgotten_release(make):
 @dataclass
 class Overload:
     timely_share: float
+    #: Of the requests that were served, however few a busy machine managed.
+    share_of_served: float
 
     def __str__(self):
         return f"{self.timely_share:.0%} of capacity answers in time"
@@ -328,10 +330,10 @@ def overload(make, seconds=5):
     def request():
         asked = time.monotonic()
         pool.request("select pg_sleep(0.05)::text")
-        if time.monotonic() - asked <= 1:
-            answered.append(time.monotonic())
+        if counts_from <= time.monotonic() < ends:
+            in_time.append(time.monotonic() - asked <= 1)
 
-    answered, capacity, arrivals = [], SIZE / 0.05, random.Random(1)
+    in_time, capacity, arrivals = [], SIZE / 0.05, random.Random(1)
     with playing(make(SIZE, 1)) as pool:
         fill_eventually(pool)
         due = time.monotonic()
@@ -341,7 +343,7 @@ def overload(make, seconds=5):
             time.sleep(max(0, due - time.monotonic()))
             callers.append(in_background(request))
         wait(callers, timeout=3)
-        return Overload(sum(counts_from <= it < ends for it in answered) / seconds / capacity)
+        return Overload(sum(in_time) / seconds / capacity, sum(in_time) / max(len(in_time), 1))
 
 
 @dataclass

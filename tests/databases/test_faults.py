@@ -53,7 +53,7 @@ def test_forgotten_release_is_traced_to_its_site(make):
 
 
 def test_overload_leaves_most_answers_in_time(make):
-    assert faults.overload(make, seconds=2).timely_share > 0.5
+    assert faults.overload(make, seconds=2).share_of_served > 0.5
 
 
 def test_connection_limit_fails_nobody(make):

@@ -172,12 +172,14 @@ exports.quick = {
       await fillEventually(pool);
       const [perMs, countsFrom] = [SIZE / 50, performance.now() + 3000];
       const [callers, ends] = [[], countsFrom + countedMs];
-      let timely = 0;
+      let [served, timely] = [0, 0];
       async function request() {
         const asked = performance.now();
         await ask(pool, 'select pg_sleep(0.05)');
         const now = performance.now();
-        timely += now - asked <= 1000 && now >= countsFrom && now < ends;
+        if (now < countsFrom || now >= ends) return;
+        served++;
+        timely += now - asked <= 1000;
       }
       for (let due = performance.now(); due < ends; due -= Math.log(Math.random()) / (2 * perMs)) {
         if (due > performance.now()) await sleep(due - performance.now());
@@ -185,7 +187,8 @@ exports.quick = {
       }
       await within(3000, Promise.all(callers));
       const share = timely / countedMs / perMs;
-      return { share, text: `${Math.round(share * 100)}% of capacity answers in time` };
+      const text = `${Math.round(share * 100)}% of capacity answers in time`;
+      return { shareOfServed: timely / served, text };
     }),
 };
 

@@ -38,8 +38,8 @@ test('a forgotten release has its site named', async () => {
 });
 
 test('under overload, most answers are in time', async () => {
-  const { share, text } = await quick.overload(ours(), 2000);
-  assert.ok(share > 0.5, text);
+  const { shareOfServed, text } = await quick.overload(ours(), 2000);
+  assert.ok(shareOfServed > 0.5, text);
 });
 
 test('a connection limit fails nobody', async () => {

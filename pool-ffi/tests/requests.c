@@ -188,6 +188,29 @@ static void a_long_queue_is_served_in_order(void) {
     check_whole(pool, &fake);
 }
 
+/* In each round three callers come and one is served. A caller cancels after ten rounds. */
+static void the_newest_is_served_while_requests_are_cancelled(void) {
+    enum { EACH_ROUND = 3, PATIENCE = 10 * EACH_ROUND, CALLERS = 500 * EACH_ROUND };
+    static struct caller callers[CALLERS];
+    millpond_pool *pool = busy_pool();
+    int arrived = 0, gone = 0, served = 0;
+    while (served != arrived - 1 && arrived < CALLERS) {
+        for (int i = 0; i < EACH_ROUND; i++)
+            queue_with(pool, &callers[arrived++], count_notify, NULL);
+        for (; gone < arrived - PATIENCE; gone++) millpond_request_free(callers[gone].request);
+        sleep_ms(10);
+        OK(millpond_release(&held));
+        for (served = gone; !callers[served].request || !callers[served].notified;) served++;
+        OK(finish(&callers[served], NULL));
+        held = callers[served].lease;
+        callers[served].request = NULL;
+    }
+    CHECK(served == arrived - 1 && stats_of(pool).overloaded);
+    for (; gone < arrived; gone++) millpond_request_free(callers[gone].request);
+    OK(millpond_release(&held));
+    check_whole(pool, &fake);
+}
+
 int main(void) {
     RUN(a_free_resource_needs_no_request);
     RUN(a_request_gives_its_result_once);
@@ -198,4 +221,5 @@ int main(void) {
     RUN(free_waits_for_a_notify_that_is_running);
     RUN(a_hook_may_cancel_the_request_whose_poll_runs_it);
     RUN(a_long_queue_is_served_in_order);
+    RUN(the_newest_is_served_while_requests_are_cancelled);
 }

@@ -137,9 +137,7 @@ class Sqlite(Driver):
         for name, value in pragmas.items() - (state[0] | {"query_only": 0}).items():
             connection.execute(f"PRAGMA {name} = {value}").fetchall()
         if state[0]["locking_mode"] != pragmas["locking_mode"]:
-            connection.execute(
-                "PRAGMA schema_version"
-            ).fetchall()  # The next read lets the lock go.
+            connection.execute("PRAGMA schema_version").fetchall()  # A read lets the lock go.
         if self.read_state() != self.state:
             raise ConfigError("a borrower dropped or detached what connect had set up")
         self.restore_client()

@@ -14,11 +14,12 @@ fn main() {
     let tests = named![
         // First, before there are any stacks to reuse.
         threads::a_refused_thread_is_named_and_asked_for_again,
+        // Before any test leaves slots for it to reuse, which would hide their memory.
+        footprint::memory_follows_use,
         threads::ten_thousand_idle_pools_share_a_few_sleeping_threads,
         threads::a_slow_listener_holds_up_one_thread,
         threads::hung_hooks_starve_no_other_pool,
         threads::a_waker_that_hangs_stops_no_other_pools_time,
-        footprint::memory_follows_use,
         footprint::an_uncontended_loan_allocates_nothing,
         footprint::an_empty_pool_holds_no_thread,
         footprint::pool_threads_leave_signals_to_the_host,

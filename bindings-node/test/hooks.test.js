@@ -243,3 +243,14 @@ test("close still waits if a hook only starts it, or if the hook is another pool
   await close(outer);
   assert.deepEqual(reports, [0, 0, 0]);
 });
+
+test('a hook is not charged for a stall of its event loop', async (t) => {
+  const reset = () => sleep(10).then(() => sleep(10));
+  const { pool } = poolFor(t, { reset, hookTimeoutMs: 1000 });
+  const leases = await Promise.all([pool.acquire(), pool.acquire()]);
+  const releases = Promise.all(leases.map((lease) => lease.release()));
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1500);
+  await releases;
+  const { idle, stuck, destroyed } = pool.stats();
+  assert.deepEqual({ idle, stuck, destroyed }, { idle: 2, stuck: 0, destroyed: 0 });
+});

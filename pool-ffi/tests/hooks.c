@@ -238,6 +238,22 @@ static void a_leak_goes_to_the_listener_or_else_to_stderr(void) {
     CHECK(strchr(logged, '\n') == logged + strlen(logged) - 1);
 }
 
+static millpond_status fail_with_a_password(void *user, millpond_call *call, void **resource) {
+    (void)user, (void)resource;
+    return millpond_call_fail_permanently(call, "no entry to postgres://app:hunter2@db/shop");
+}
+
+static void a_password_in_a_hooks_error_is_masked(void) {
+    millpond_config *config = millpond_config_new(fail_with_a_password, NULL, NULL);
+    millpond_config_set_on_event(config, ignore_event);
+    millpond_pool *pool = pool_from(config);
+    millpond_lease lease;
+    millpond_error error;
+    GIVES(MILLPOND_UNAVAILABLE, millpond_acquire(pool, &lease, &error));
+    SAYS(error.message, "postgres://app:***@db/shop");
+    millpond_pool_free(pool);
+}
+
 static millpond_status create_null(void *user, millpond_call *call, void **resource) {
     (void)user;
     millpond_call_fail(call, "the first address failed, and the second worked");
@@ -338,6 +354,7 @@ int main(void) {
     RUN(every_hook_may_call_its_pool_even_after_it_is_freed);
     RUN(abort_unblocks_a_hook_that_is_past_its_deadline);
     RUN(a_hooks_error_reaches_the_caller);
+    RUN(a_password_in_a_hooks_error_is_masked);
     RUN(long_text_is_cut_between_characters);
     RUN(a_timeout_and_a_snapshot_name_the_holder);
     RUN(a_leak_goes_to_the_listener_or_else_to_stderr);

@@ -121,6 +121,9 @@ impl Overload {
 
     /// Chooses from a queue of this length, whose first waiter has this `age` and `timeout`.
     pub fn choose(&mut self, age: Span, timeout: Span, length: usize, now: Tick) -> Choice {
+        // A queue that never empties would otherwise read the precise clock for ever after one sign.
+        self.has_signs =
+            now < self.longest.1 || self.patience.iter().any(|it| now < it.believed_until);
         // A waiter with a longer timeout than theirs, or that has outlasted them, keeps its place.
         let [timed_out_at, cancelled_at] = self.patience.map(|it| it.known(now));
         let limits = [
